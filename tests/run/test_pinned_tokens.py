@@ -1,0 +1,32 @@
+"""Tuning must leave every token as it was. Only a change of prompts, seeds or scores may change these digests."""
+
+import hashlib
+import json
+
+import pytest
+
+from tests.support.runs import play
+
+FIELDS = ("tokens", "masks", "inference_logprobs", "scores", "advantages", "overrides", "messages")
+RUNS = {
+    "self-play": (
+        {"training_power": "all", "opponent_models": None, "max_game_turns": 4, "group_size": 2},
+        "97ebd375387b9d35",
+    ),
+    "press": (
+        {"opponent_models": ["policy", "dumbbot"], "negotiation_rounds": 1, "max_game_turns": 2},
+        "ececfbaf57b17e26",
+    ),
+    "to go": (
+        {"opponent_models": ["dumbbot"], "max_game_turns": 8, "credit": "to_go", "total_steps": 2},
+        "6e8c9da32f417eb9",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+async def test_groups_are_those_of_the_first_release(name, fake):
+    settings, expected = RUNS[name]
+    groups = await play(fake(keep=False).entry(), include_messages=True, **settings)
+    lines = sorted(json.dumps([group[field] for field in FIELDS]) for group in groups)
+    assert hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16] == expected
