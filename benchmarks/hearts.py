@@ -21,8 +21,8 @@ from envs.hearts.config import HeartsConfig
 from envs.hearts.spec import SPEC
 from envs.run.environment import Environment
 from envs.run.evaluation import Evaluation
-from envs.run.roster import Roster
-from proxy.budget import Budget
+from envs.run.players import Players
+from envs.run.venue import ThisProcess
 
 SCALE = 10
 MOST_CPU_RATIO = 11
@@ -33,10 +33,11 @@ def evaluate(policy: str, opponent: str, deals: int) -> tuple[list[float], float
     """The mean penalty for each shuffle, which is played from all four seats; and the CPU seconds."""
     env = HeartsConfig(policy=policy, opponent_models=(opponent,), eval_episodes=deals)
     config = Config[HeartsConfig](env=env)
+    environment, players = Environment(SPEC, env), Players(config, ())
     with tempfile.TemporaryDirectory() as folder:
         began = process_time()
-        evaluation = Evaluation(Environment(SPEC, env), config, EvaluationFolder(Path(folder)))
-        asyncio.run(evaluation.play(Roster(config, {}), Budget()))
+        evaluation = Evaluation(environment, config, EvaluationFolder(Path(folder)))
+        asyncio.run(evaluation.play(ThisProcess(environment, players), players.roster, players.budget))
         seconds = process_time() - began
     by_shuffle: dict[int, list[float]] = {}
     for sample in evaluation.samples:

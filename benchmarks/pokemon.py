@@ -20,6 +20,7 @@ from envs.core.recorder import Recorder
 from envs.core.rehearsal import rehearse
 from envs.core.scoring import ScoreSheet
 from envs.core.table import Table
+from envs.core.tasks import Turnstile
 from envs.pokemon.config import FORMATS, SEATS, PokemonConfig
 from envs.pokemon.simulator.pool import POOL
 from envs.pokemon.spec import SPEC
@@ -124,7 +125,9 @@ async def recorded_battle(env: PokemonConfig, seed: int, folder: Path) -> dict[s
     setup = Setup.model_validate({"game": SPEC.name, "seed": seed, "config": {}, "prompts_hash": "", **ids, **seats})
     recorder = Recorder(setup, folder / f"{seed}.jsonl")
     async with SPEC.open(env, PROMPTS, seed, None) as game:
-        recorder.add(await Table(recorder, SPEC.bots, grow=False).play(game, ScoreSheet(env, None, recorder.record)))
+        recorder.add(
+            await Table(recorder, SPEC.bots, grow=False).play(game, ScoreSheet(env, None, recorder), Turnstile())
+        )
         return await game.snapshot()
 
 

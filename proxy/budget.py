@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from proxy.calls import Reply, Request
 from proxy.endpoint import Endpoint
+from proxy.errors import CapReached
 
 # For a server that reports no usage. It errs on the high side for English and for orders.
 _CHARACTERS_A_TOKEN = 2
@@ -17,6 +18,11 @@ class Budget:
     @property
     def exhausted(self) -> bool:
         return self.cap is not None and self.spent >= self.cap
+
+    async def admit(self) -> None:
+        """Returns once a call may start."""
+        if self.exhausted:
+            raise CapReached
 
 
 def cost_of(endpoint: Endpoint, request: Request, reply: Reply) -> float:

@@ -20,9 +20,7 @@ async def connect_replicas(
     context_needed: int = 0,
 ) -> list[Replica]:
     """Probe each endpoint. One that is down rests, unless `need_all`; one that is set up wrong is refused."""
-    replicas = [Replica(endpoint, wants_ids=wants_ids) for endpoint in endpoints]
-    for replica in replicas:
-        replica.context_needed = context_needed
+    replicas = [Replica(endpoint, wants_ids=wants_ids, context_needed=context_needed) for endpoint in endpoints]
     try:
         outcomes = await asyncio.gather(*map(first_contact, replicas))
         faults = {replica: fault for replica, fault in zip(replicas, outcomes, strict=True) if fault}

@@ -33,7 +33,7 @@ class Settings(BaseModel):
     )
 
 
-_HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\w:.]+\])(:([1-5]?\d{1,4}|6[0-5]\d{3}))?")
+HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\w:.]+\])(:([1-5]?\d{1,4}|6[0-5]\d{3}))?")
 
 
 def _check_url(url: str) -> str:
@@ -41,7 +41,7 @@ def _check_url(url: str) -> str:
     parts = urlsplit(url)
     if "@" in url or parts.query or parts.fragment:
         raise ValueError("a URL may not hold a login, a query or a key; give the key as api_key")
-    if parts.scheme not in ("http", "https") or not _HOST_AND_PORT.fullmatch(parts.netloc):
+    if parts.scheme not in ("http", "https") or not HOST_AND_PORT.fullmatch(parts.netloc):
         raise ValueError("write a whole URL, such as http://localhost:8000")
     return url.rstrip("/")
 

@@ -2,24 +2,19 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tenacity import (
-    AsyncRetrying,
-    retry_if_exception_type,
-    wait_random_exponential,
-)
-
 from proxy.backends.base import Backend
 from proxy.budget import Budget, cost_of
 from proxy.calls import Reply, Request
+from proxy.endpoint import Endpoint
 from proxy.errors import (
     Aborted,
     CallError,
-    CapReached,
     Failed,
     GaveUp,
     Misaligned,
@@ -33,8 +28,9 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 6
 _ABORTS_TO_WARN = 3
 SEED_RANGE = 2**31  # What every server takes.
-_BACKOFF = wait_random_exponential(multiplier=0.1, max=10)
-_RETRYABLE = retry_if_exception_type(CallError)
+_FIRST_BACKOFF_SECONDS = 0.1
+_LONGEST_BACKOFF_SECONDS = 10
+_JITTER = random.SystemRandom()
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +42,34 @@ class Served:
     cost: float
 
 
+@dataclass(slots=True)
+class _Failures:
+    """Those of one call."""
+
+    count: int = 0
+    attempts_spent: int = 0
+    aborts: int = 0
+    first_at: float = 0
+    last_replica: Replica | None = None
+
+    def backoff(self) -> float:
+        doubled = _FIRST_BACKOFF_SECONDS * 2 ** min(self.count - 1, 16)
+        return _JITTER.uniform(0, min(doubled, _LONGEST_BACKOFF_SECONDS))
+
+
 class Pool:
-    def __init__(self, name: str, replicas: list[Replica], patience: float, budget: Budget | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        replicas: list[Replica],
+        patience: float,
+        budget: Budget | None = None,
+        counts: Counter[str] | None = None,
+    ) -> None:
+        """The pools of a run share its `budget`, and its `counts` of training calls and their tokens."""
         self.name = name
         self.queue = SlotQueue(name, replicas, patience)
-        self.counts: Counter[str] = Counter()
+        self._counts = Counter[str]() if counts is None else counts
         self._patience = patience
         self._budget = budget or Budget()
         self._leaving: list[Replica] = []
@@ -68,47 +87,56 @@ class Pool:
         return self.queue.outage_start() is not None or any(replica.is_silent for replica in self.replicas)
 
     async def call(self, request: Request, ticket: Ticket) -> Served:
-        began = time.monotonic()
-        first_failure: float | None = None
-        failed_on: Replica | None = None
-        attempts_spent = aborts = 0
-        async for attempt in AsyncRetrying(retry=_RETRYABLE, wait=_BACKOFF):
-            with attempt:
-                replica = await self.queue.acquire(ticket, since=began, avoid=failed_on)
-                try:
-                    if self._budget.exhausted:
-                        raise CapReached
-                    reply = await replica.sample(request)
-                except CallError as error:
-                    failed_on, first_failure = replica, first_failure or time.monotonic()
-                    ticket.failed_attempts += 1
-                    spends_attempt = isinstance(error, Failed | Refused)
-                    attempts_spent += spends_attempt
-                    tries, aborts = attempt.retry_state.attempt_number, aborts + isinstance(error, Aborted)
-                    if aborts == _ABORTS_TO_WARN and isinstance(error, Aborted):
-                        log.warning(
-                            "A call to %s was aborted %d times. If weight updates come faster than a reply, pause "
-                            "the server with mode keep or wait.",
-                            *(self.name, aborts),
-                        )
-                    # The queue ends an outage. This ends a call that fails on and on while others get through.
-                    waited = time.monotonic() - first_failure
-                    out_of_patience = not spends_attempt and tries >= ATTEMPTS and waited > self._patience
-                    if attempts_spent == ATTEMPTS or out_of_patience:
-                        raise GaveUp(f"{self.name} at {replica.label}: {error}") from None
-                    if isinstance(error, Misaligned):
-                        # The same seed would draw the same unusable reply.
-                        request = replace(request, seed=(request.seed + 1) % SEED_RANGE)
-                    self.counts["retries"] += ticket.lane == "train"
-                    raise
-                else:
-                    cost = cost_of(replica.endpoint, request, reply)
-                    self._budget.spent += cost
-                finally:
-                    self.queue.release(replica, ticket.lane)
-        if ticket.lane == "train":
-            self.counts.update(calls=1, prompt_tokens=reply.prompt_tokens, reply_tokens=reply.reply_tokens)
-        return Served(reply, replica.label, request.seed, attempt.retry_state.attempt_number - 1, cost)
+        """Not through tenacity, whose state is a cycle that keeps each prompt in memory until a full collection."""
+        began, failures = time.monotonic(), _Failures()
+        while True:
+            replica = await self.queue.acquire(ticket, since=began, avoid=failures.last_replica)
+            try:
+                await self._budget.admit()
+                reply = await replica.sample(request)
+            except CallError as error:
+                ticket.failed_attempts += 1
+                self._note(failures, replica, error)
+                self._counts["retries"] += ticket.lane == "train"
+                if isinstance(error, Misaligned):
+                    # The same seed would draw the same unusable reply.
+                    request = replace(request, seed=(request.seed + 1) % SEED_RANGE)
+            else:
+                cost = cost_of(replica.endpoint, request, reply)
+                self._budget.spent += cost
+                if ticket.lane == "train":
+                    self._counts.update(calls=1, prompt_tokens=reply.prompt_tokens, reply_tokens=reply.reply_tokens)
+                return Served(reply, replica.label, request.seed, failures.count, cost)
+            finally:
+                self.queue.release(replica, ticket.lane)
+            await asyncio.sleep(failures.backoff())
+
+    def _note(self, failures: _Failures, replica: Replica, error: CallError) -> None:
+        """Raises GaveUp if there is to be no further attempt."""
+        spends_attempt, now = isinstance(error, Failed | Refused), time.monotonic()
+        failures.count += 1
+        failures.attempts_spent += spends_attempt
+        failures.aborts += isinstance(error, Aborted)
+        failures.last_replica, failures.first_at = replica, failures.first_at or now
+        if failures.aborts == _ABORTS_TO_WARN and isinstance(error, Aborted):
+            log.warning(
+                "A call to %s was aborted %d times. If weight updates come faster than a reply, pause "
+                "the server with mode keep or wait.",
+                *(self.name, failures.aborts),
+            )
+        # The queue ends an outage. This ends a call that fails on and on while others get through.
+        out_of_patience = not spends_attempt and failures.count >= ATTEMPTS and now - failures.first_at > self._patience
+        if failures.attempts_spent == ATTEMPTS or out_of_patience:
+            raise GaveUp(f"{self.name} at {replica.label}: {error}") from None
+
+    def kept_and_added(self, endpoints: Sequence[Endpoint]) -> tuple[list[Replica], list[Endpoint]]:
+        """The replicas that are among `endpoints`, and the endpoints that have none yet."""
+        kept, added = [], list(endpoints)
+        for replica in self.replicas:
+            if replica.endpoint in added:
+                added.remove(replica.endpoint)
+                kept.append(replica)
+        return kept, added
 
     def set_replicas(self, replicas: list[Replica]) -> None:
         """Calls in flight finish where they are; `close_idle` then closes the replicas that left."""

@@ -52,9 +52,10 @@ async def _within(seconds: float | None) -> AsyncIterator[None]:
 
 
 class Replica:
-    def __init__(self, endpoint: Endpoint, *, wants_ids: bool) -> None:
+    def __init__(self, endpoint: Endpoint, *, wants_ids: bool, context_needed: int = 0) -> None:
         self.endpoint = endpoint
         self.label = endpoint.label
+        self.wants_ids = wants_ids
         self.slots: dict[Lane, int] = {"train": endpoint.slots, "eval": endpoint.num_requests_for_eval}
         self.busy: Counter[Lane] = Counter()
         self.calls = 0
@@ -67,9 +68,8 @@ class Replica:
         self.trouble_since: float | None = None
         self.trouble = ""
         self.weight_version: str | None = None
-        self.context_needed = 0
+        self.context_needed = context_needed
         self.on_recovery: Callable[[], None] = lambda: None
-        self._wants_ids = wants_ids
         self._failures = 0
         self._heard_at = 0.0
         self._longest_silence = SILENCE_SECONDS
@@ -80,7 +80,7 @@ class Replica:
     @property
     def uses_ids(self) -> bool:
         assert self.backend
-        return self._wants_ids or not self.backend.takes_text
+        return self.wants_ids or not self.backend.takes_text
 
     def load(self, lane: Lane) -> float:
         return self.busy[lane] / self.slots[lane]
@@ -104,7 +104,7 @@ class Replica:
         """Find the server's type and model, and sample a token. Raises what stands in the way."""
         async with _within(self._probe_seconds):
             self.backend = self.backend or await open_backend(self.endpoint)
-            if self._wants_ids and not self.backend.takes_ids:
+            if self.wants_ids and not self.backend.takes_ids:
                 raise TextOnly(
                     "it is a text-only endpoint, and training needs the sampled ids and logprobs; "
                     "serve the policy with server_type vllm, sglang, llamacpp or local"

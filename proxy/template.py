@@ -12,6 +12,7 @@ from jinja2 import TemplateError
 from pydantic import JsonValue
 
 from proxy.calls import Message, Messages
+from proxy.encoder import encoder_for
 from proxy.errors import SetupError, TemplateRefused
 
 # A Unicode noncharacter. Text is encoded in pieces, split here, so no token can span one.
@@ -66,6 +67,8 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any, kwargs: Mapping[str, JsonValue]) -> None:
         self._tokenizer = tokenizer
         self._kwargs = kwargs
+        self._encode = encoder_for(tokenizer)
+        self._end_token: str = tokenizer.eos_token
         self.stop_ids: tuple[int, ...] = (tokenizer.eos_token_id,)
         added = tokenizer.added_tokens_decoder
         self._special = {id_: token.content for id_, token in added.items() if token.special}
@@ -74,6 +77,9 @@ class ChatTemplate:
             if len(token.content) > 1 and (token.special or _MARKUP.fullmatch(token.content)):
                 tails[re.escape(token.content[0])].append(re.escape(token.content[1:]))
         self._control_start = re.compile("|".join(f"{head}(?={'|'.join(rest)})" for head, rest in tails.items()))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ChatTemplate, (self._tokenizer, self._kwargs)
 
     def as_data(self, messages: Messages) -> list[Message]:
         """The messages with a seam inside every control token that their text spells."""
@@ -103,8 +109,8 @@ class ChatTemplate:
         ids: list[int] = []
         for piece in text.split(_SEAM):
             # Some tokenizers put a space before a text's first word; a token in front prevents it.
-            anchor = self._tokenizer.eos_token if continues or ids else ""
-            ids += self._tokenizer.encode(anchor + piece, add_special_tokens=False)[1 if anchor else 0 :]
+            anchor = self._end_token if continues or ids else ""
+            ids += self._encode(anchor + piece)[1 if anchor else 0 :]
         return ids
 
     def count(self, messages: Messages) -> int:

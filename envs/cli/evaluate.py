@@ -2,19 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import Progress
 
 from envs.cli.tables import print_results
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import GameSpec
 from envs.core.tasks import short_collections
 from envs.evaluation.folder import EvaluationFolder
-from envs.run.console import Every, console
+from envs.run.console import StatusDisplay
 from envs.run.environment import Environment
 from envs.run.eval_schedule import eval_players
 from envs.run.evaluation import Evaluation
@@ -23,10 +23,11 @@ from envs.run.report import conduct_warnings
 from envs.run.results_report import log_metrics
 from envs.run.roster import seated_models
 from envs.run.tracker import Tracker
+from envs.run.venue import Venue, open_venue
 
 log = logging.getLogger(__name__)
 
-_LINE_SECONDS = 10
+_TICK_SECONDS = 0.25
 _INTERRUPTED = 130
 
 
@@ -44,10 +45,9 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
         try:
             if evaluation.to_play and not (players.budget.exhausted and evaluation.spent_before):
                 await players.seat_any_policy(config, names)
-                with _progress(done, evaluation.scheduled) as advance, short_collections():
-                    status = await _until_stopped(evaluation, players, advance)
+                async with open_venue(environment, players) as venue:
+                    status = await _until_stopped(evaluation, venue, players)
         finally:
-            await environment.aclose()
             await players.close()
         metrics = evaluation.conclude()
     print_results(metrics)
@@ -70,34 +70,40 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     return status or int(overall["num_void"] > 0 and not overall["num_completed"])
 
 
-async def _until_stopped(evaluation: Evaluation, players: Players, advance: Callable[[], None]) -> int:
+async def _until_stopped(evaluation: Evaluation, venue: Venue, players: Players) -> int:
     try:
-        await evaluation.play(players.roster, players.budget, advance)
+        async with _progress(len(evaluation.samples), evaluation.scheduled, venue) as advance:
+            with short_collections():
+                await evaluation.play(venue, players.roster, players.budget, advance)
     except asyncio.CancelledError:
         return _INTERRUPTED
     return 0
 
 
-@contextmanager
-def _progress(done: int, total: int) -> Iterator[Callable[[], None]]:
-    lines = Every(_LINE_SECONDS)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as bar:
-        task = bar.add_task("Matches", total=total, completed=done)
+@asynccontextmanager
+async def _progress(done: int, total: int, venue: Venue) -> AsyncIterator[Callable[[], None]]:
+    display = StatusDisplay()
+    bar = Progress(*Progress.get_default_columns())
+    task = bar.add_task("Evaluating", total=total, completed=done)
 
-        def advance() -> None:
-            bar.advance(task)
-            if not console.is_terminal and lines.due():
-                log.info("%d of %d matches are played.", bar.tasks[0].completed, total)
+    async def show() -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if display.due():
+                display.show({"matches": f"{bar.tasks[0].completed:.0f} of {total} are played", **venue.status()}, bar)
 
-        yield advance
+    showing = asyncio.create_task(show())
+    try:
+        yield lambda: bar.advance(task)
+    finally:
+        showing.cancel()
+        display.close()
 
 
 def _log_to_wandb(
     evaluation: Evaluation, environment: Environment, config: Config[EnvConfig], metrics: dict[str, Any]
 ) -> None:
     env, tracker = config.env, Tracker()
-    name = env.wandb_name or env.env_name or environment.spec.name
-    tracker.start(config, name=name, job="evaluate", prompts_hash=environment.prompts.hash)
+    tracker.start(config, name=environment.spec.run_name(env), job="evaluate", prompts_hash=environment.prompts.hash)
     log_metrics(tracker, metrics, evaluation.samples, env.checkpoint_step or 0)
     tracker.finish()

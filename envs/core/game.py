@@ -144,6 +144,9 @@ class GameSpec(Generic[Env]):
     def seats_in(self, env: EnvConfig) -> tuple[Seat, ...]:
         return self.seats or env.named_seats
 
+    def run_name(self, env: EnvConfig) -> str:
+        return env.wandb_name or env.env_name or self.name
+
     @property
     def stray_bot(self) -> Bot:
         return self.bots.get("random", [*self.bots.values()][-1])

@@ -50,7 +50,7 @@ class OpenTable:
     def __init__(
         self, recorder: Recorder, config: Config[Any], models: Mapping[str, Model], shared: SharedCalls
     ) -> None:
-        self.setup = recorder.record.setup
+        self.setup = recorder.setup
         self.config = config
         # A model whose fault lasted until the asker gave up a call. What it played instead must not be scored.
         self.outwaited: str | None = None
@@ -76,8 +76,7 @@ class OpenTable:
             grow = is_policy and self.config.env.transcript == "grow"
             self._lines[seat] = Conversations(self._models[name], Ticket(setup.cohort, setup.purpose), grow=grow)
         line = self._lines[seat]
-        own = (setup.index, setup.attempt) if is_policy else ()
-        seed = sampling_seed(setup.seed, seat, self._asked[seat], *own)
+        seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
         request = Request(line.model.max_reply_tokens, line.model.sampling, seed)
         failed_before = line.ticket.failed_attempts
 

@@ -3,13 +3,26 @@
 import hashlib
 import json
 import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, TemplateSyntaxError
 
+from proxy.calls import Message, Messages
 from proxy.errors import SetupError
 
 MAX_BYTES = 64 * 1024
+_PREAMBLE = {"system.jinja": "system", "example_prompt.jinja": "user", "example_reply.jinja": "assistant"}
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+
+
+class _Jinja(Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """As Jinja's own, which reaches a dict's item only by way of an exception."""
+        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
 
 
 class Prompts:
@@ -19,9 +32,19 @@ class Prompts:
             raise SetupError("prompts_dir: this game has no templates to replace. Take it out.")
         if overrides and shipped:
             self._paths |= _overriding(overrides, shipped.name, sorted(self._paths))
-        sources = {name: _read(path) for name, path in sorted(self._paths.items())}
+        self._compile({name: _read(path) for name, path in sorted(self._paths.items())})
+
+    def __getstate__(self) -> tuple[dict[str, Path], dict[str, str]]:
+        return self._paths, self._sources
+
+    def __setstate__(self, state: tuple[dict[str, Path], dict[str, str]]) -> None:
+        self._paths, sources = state
+        self._compile(sources)
+
+    def _compile(self, sources: dict[str, str]) -> None:
+        self._sources = sources
         self.hash = hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]
-        jinja = Environment(
+        jinja = _Jinja(
             loader=FunctionLoader(lambda name: (sources[name], name, None) if name in sources else None),
             undefined=StrictUndefined,
             trim_blocks=True,
@@ -33,6 +56,21 @@ class Prompts:
         except TemplateSyntaxError as error:
             place = f"{self._paths[str(error.name)]}, line {error.lineno}"
             raise SetupError(f"{place}: {error.message} Correct the template.") from None
+        for template in self._templates.values():
+            template.globals = jinja.globals  # Every render and include copies them, and a ChainMap copies slowly.
+
+    def wordings(
+        self, constants: dict[str, object], variables: dict[str, object], variants: Iterable[dict[str, object]]
+    ) -> Iterator[Messages]:
+        """For each variant: the system message and the worked example, less any that is empty, and the decision."""
+        preamble = [
+            Message(role=role, content=content)
+            for name, role in _PREAMBLE.items()
+            if name in self._templates and (content := self.render(name, constants))
+        ]
+        for variant in variants:
+            prompt = self.render("decision.jinja", constants | variables | variant)
+            yield [*preamble, Message(role="user", content=prompt)]
 
     def render(self, name: str, variables: dict[str, object]) -> str:
         try:
@@ -43,6 +81,11 @@ class Prompts:
             raise SetupError(
                 f"{place}: {type(error).__name__}: {error}. Its variables are: {', '.join(variables)}."
             ) from None
+
+
+def shedding(parts: Sequence[str]) -> list[dict[str, object]]:
+    """The variants of a prompt that gives up its optional `parts` one by one, which templates know as `show`."""
+    return [{"show": {part: index >= shed for index, part in enumerate(parts)}} for shed in range(len(parts) + 1)]
 
 
 def _overriding(folder: Path, game: str, known: list[str]) -> dict[str, Path]:

@@ -1,6 +1,7 @@
 """A match's log: a JSON line for its setup, its start, each call, each step and its end."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -45,6 +46,14 @@ class Setup(Stored):
     horizon: int | None = None
     config: dict[str, Any]
     prompts_hash: str
+
+    def seed_parts(self, seat: Seat, turn: int | str) -> tuple[int | str, ...]:
+        """What a decision's chance is drawn from. Only the policy's differs between the matches of a cohort."""
+        return (self.seed, seat, turn, *((self.index, self.attempt) if seat in self.policy_seats else ()))
+
+    def again(self) -> "Setup":
+        """The second attempt, for a match that was void."""
+        return self.model_copy(update={"attempt": 1, "match_id": f"{self.match_id}-again"})
 
 
 class Start(Stored):
@@ -143,6 +152,30 @@ Event = Start | Call | Step | End
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
 
 
+def read_event(line: bytes) -> Event:
+    return _EVENT.validate_json(line)
+
+
+class Tally:
+    """What a score needs of a match's steps."""
+
+    def __init__(self, steps: Iterable[Step] = ()) -> None:
+        self.steps = 0
+        self._parts: Counter[Seat] = Counter()
+        self._faults: Counter[Seat] = Counter()
+        for step in steps:
+            self.add(step)
+
+    def add(self, step: Step) -> None:
+        self.steps += 1
+        for seat, move in step.moves.items():
+            self._parts[seat] += move.parts
+            self._faults[seat] += move.faults
+
+    def invalid_share(self, seat: Seat) -> float:
+        return self._faults[seat] / max(1, self._parts[seat])
+
+
 @dataclass
 class Record:
     setup: Setup
@@ -159,6 +192,10 @@ class Record:
     def players(self) -> dict[Seat, str]:
         """With any seats that became known only when they were called."""
         return self.setup.players | {call.seat: call.model for call in self.calls}
+
+    @property
+    def policy_calls(self) -> list[Call]:
+        return [call for call in self.calls if call.seat in self.setup.policy_seats]
 
     @property
     def void(self) -> bool:
@@ -221,7 +258,7 @@ def _parse(lines: Iterator[bytes], path: str | Path) -> Record:
         raise SetupError(f"{path} is not a match record. Those are the files in game_logs_dir.") from None
     for number, line in enumerate(lines, start=2):
         try:
-            record.add(_EVENT.validate_json(line))
+            record.add(read_event(line))
         except ValidationError:
             if next(lines, None) is not None:
                 raise SetupError(f"{path} is damaged at line {number}. Restore it, or leave it out.") from None

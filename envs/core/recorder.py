@@ -1,64 +1,78 @@
 """Writing a record as its match is played, and going on with one that was left unfinished."""
 
-import os
+import zlib
 from pathlib import Path
 
+from envs.core.disk import DISK, Disk
 from envs.core.game import Seat
-from envs.core.record import Call, Event, Record, Setup, Start, Step, Stored
+from envs.core.record import Call, End, Event, Record, Setup, Start, Step, Stored, Tally, read_event
 from proxy.errors import SetupError
 
 
 class Recorder:
-    """No file stays open, however many matches are in play."""
+    """Until its `record` is asked for, it holds the lines compressed, in a tenth of the memory."""
 
-    def __init__(self, setup: Setup, path: Path | None, earlier: Record | None = None) -> None:
+    def __init__(self, setup: Setup, path: Path | None, earlier: Record | None = None, disk: Disk = DISK) -> None:
         """`earlier` is what `path` holds. The match is then played again from it, and only what is new is written."""
-        self.record = Record(setup)
+        self.setup = setup
+        self.tally = Tally()
+        self.end: End | None = None
         self._path = path
+        self._disk = disk
         self._earlier = earlier or Record(setup)
         self._paid_for = {(call.turn, call.seat): call for call in self._earlier.calls}
+        self._record: Record | None = None
+        self._packed: list[bytes] = []
+        self._since_step = b""
         if path and earlier:
-            _cut_back(path, earlier)
-        else:
-            self._write(setup, "xb")
+            disk.cut_back(path, 1 + bool(earlier.start) + len(earlier.calls) + len(earlier.steps))
+        elif path:
+            disk.create(path, _line(setup))
+
+    @property
+    def record(self) -> Record:
+        """From here on it is kept up to date."""
+        if self._record is None:
+            self._record = Record(self.setup)
+            for lines in (*map(zlib.decompress, self._packed), self._since_step):
+                for line in lines.splitlines():
+                    self._record.add(read_event(line))
+            self._packed, self._since_step = [], b""
+        return self._record
+
+    @property
+    def void(self) -> bool:
+        return self.end is not None and self.end.status == "void"
 
     def earlier_call(self, turn: str, seat: Seat) -> Call | None:
         return self._paid_for.get((turn, seat))
 
     def add(self, event: Event) -> None:
-        if not self._is_written(event):
-            self._write(event, "r+b")
-        self.record.add(event)
+        line = _line(event)
+        if not self._is_written(event) and self._path:
+            self._disk.append(self._path, line)
+        if isinstance(event, Step):
+            self.tally.add(event)
+        elif isinstance(event, End):
+            self.end = event
+        if self._record:
+            self._record.add(event)
+        elif isinstance(event, Step):
+            # A step's prompts have much in common, so they are packed together.
+            self._packed.append(zlib.compress(self._since_step + line, level=1))
+            self._since_step = b""
+        else:
+            self._since_step += line
 
     def _is_written(self, event: Event) -> bool:
-        if isinstance(event, Step) and len(self.record.steps) < len(self._earlier.steps):
-            if event.moves != self._earlier.steps[len(self.record.steps)].moves:
+        if isinstance(event, Step) and self.tally.steps < len(self._earlier.steps):
+            if event.moves != self._earlier.steps[self.tally.steps].moves:
                 raise SetupError(f"{self._path} plays out differently now, at {event.turn}. Delete it to start afresh.")
             return True
         if isinstance(event, Start):
             return self._earlier.start is not None
         return isinstance(event, Call) and (event.turn, event.seat) in self._paid_for
 
-    def _write(self, line: Stored, mode: str) -> None:
-        if self._path is None:
-            return
-        # A user may clear the folder to free the disk. A match whose record went with it plays on unrecorded.
-        if mode == "xb":
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with self._path.open(mode) as file:
-                file.seek(0, os.SEEK_END)
-                file.write(line.model_dump_json().encode() + b"\n")
-        except FileNotFoundError:
-            self._path = None
 
-
-def _cut_back(path: Path, record: Record) -> None:
-    """Drop the end, or half a line. Nothing is rewritten, so a kill at any moment loses no call."""
-    whole = 1 + bool(record.start) + len(record.calls) + len(record.steps)
-    with path.open("r+b") as file:
-        kept = [file.readline() for _ in range(whole)]
-        file.truncate(sum(map(len, kept)))
-        if not kept[-1].endswith(b"\n"):
-            file.seek(0, os.SEEK_END)
-            file.write(b"\n")
+def _line(stored: Stored) -> bytes:
+    return stored.__pydantic_serializer__.to_json(stored) + b"\n"

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from envs.core.config.schema import EnvConfig
-from envs.core.game import Seat, Standing
-from envs.core.record import End, Outcome, Record, Step
+from envs.core.game import Frame, Seat, Standing
+from envs.core.record import End, Outcome, Record, Step, Tally
+from envs.core.recorder import Recorder
 from proxy.errors import SetupError
 
 Reward = Callable[[Record, Seat], float | Mapping[str, float]]
@@ -24,30 +25,31 @@ DECIMALS = 9
 class ScoreSheet:
     """One match's scores. For a fork, each is less what it was at the start."""
 
-    def __init__(self, env: EnvConfig, reward: Reward | None, record: Record) -> None:
+    def __init__(self, env: EnvConfig, reward: Reward | None, recorder: Recorder) -> None:
         self._env = env
         self._reward = reward
-        self._record = record
+        self._recorder = recorder
+        # Only a user's reward needs it while the match is in play.
+        self._record = recorder.record if reward else None
         self._origin: Standings = {}
         self._totals: dict[Seat, float] = {}
 
-    def begin(self, standings: Standings) -> None:
-        setup, start = self._record.setup, self._record.start
-        if start and (setup.horizon or setup.start):
+    def begin(self, frame: Frame, standings: Standings) -> None:
+        if self._recorder.setup.horizon or self._recorder.setup.start:
             # A step with no moves, so that a user's reward finds the position where it always does.
-            self._origin = self._rewarded(standings, [Step(turn="", moves={}, frame=start.frame)])
+            self._origin = self._rewarded(standings, [Step(turn="", moves={}, frame=frame)])
 
     def gains(self, step: Step, standings: Standings) -> dict[Seat, float] | None:
         """What `step` changed, the penalty aside. A user's reward is asked mid-match only if credit needs it."""
         if self._reward and self._env.credit != "to_go":
             return None
-        now = self._since_origin(self._rewarded(standings, [*self._record.steps, step] if self._reward else []))
+        now = self._since_origin(self._rewarded(standings, [*self._record.steps, step] if self._record else []))
         before, self._totals = self._totals, {seat: math.fsum(now[seat].parts.values()) for seat in now}
         return {seat: round(total - before.get(seat, 0), DECIMALS) for seat, total in self._totals.items()}
 
     def outcomes(self, standings: Standings) -> dict[Seat, Outcome]:
-        steps = self._record.steps
-        return self._penalised(self._since_origin(self._rewarded(standings, steps)), steps)
+        rewarded = self._rewarded(standings, self._record.steps if self._record else [])
+        return self._penalised(self._since_origin(rewarded), self._recorder.tally)
 
     def _since_origin(self, standings: Standings) -> Standings:
         def less(parts: Mapping[str, float], start: Mapping[str, float]) -> dict[str, float]:
@@ -57,17 +59,16 @@ class ScoreSheet:
             return standings
         return {seat: replace(own, parts=less(own.parts, self._origin[seat].parts)) for seat, own in standings.items()}
 
-    def _penalised(self, standings: Standings, steps: list[Step]) -> dict[Seat, Outcome]:
+    def _penalised(self, standings: Standings, tally: Tally) -> dict[Seat, Outcome]:
         outcomes = {}
         for seat, standing in standings.items():
-            moves = [step.moves[seat] for step in steps if seat in step.moves]
-            share = sum(move.faults for move in moves) / max(1, sum(move.parts for move in moves))
+            share = tally.invalid_share(seat)
             parts = {**standing.parts, PENALTY_PART: 0.0 - self._env.invalid_penalty * share}
             outcomes[seat] = Outcome(
                 score=round(math.fsum(parts.values()), DECIMALS),
                 parts={name: round(value, DECIMALS) for name, value in parts.items()},
                 won=standing.won,
-                stats={"turns": float(len(steps)), **standing.stats},
+                stats={"turns": float(tally.steps), **standing.stats},
                 invalid_share=share,
                 out=standing.out,
             )
@@ -75,11 +76,10 @@ class ScoreSheet:
 
     def _rewarded(self, standings: Standings, steps: list[Step]) -> Standings:
         """With the parts of the user's reward in place of the game's, if there is one."""
-        if self._reward is None:
+        if not (self._reward and self._record):
             return standings
-        seen = replace(
-            self._record, steps=steps, end=End(status="finished", outcomes=self._penalised(standings, steps))
-        )
+        end = End(status="finished", outcomes=self._penalised(standings, Tally(steps)))
+        seen = replace(self._record, steps=steps, end=end)
         return {seat: replace(own, parts=self._own_parts(self._reward, seen, seat)) for seat, own in standings.items()}
 
     def _own_parts(self, reward: Reward, record: Record, seat: Seat) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -12,7 +13,11 @@ from envs.core.tasks import cancel_all
 
 
 class SharedCalls:
-    def __init__(self) -> None:
+    def __init__(self, matches: int = 1) -> None:
+        self._matches = matches
+        # By seed, the keys that were asked for.
+        self._asked: dict[int, list[bytes]] = defaultdict(list)
+        self._open: set[asyncio.Task[Call]] = set()
         self._calls: dict[bytes, asyncio.Task[Call]] = {}
         # The players of seats that became known only when they were called.
         self.seating: dict[str, str] = {}
@@ -24,9 +29,20 @@ class SharedCalls:
         first = task is None or (task.done() and task.exception() is not None)
         if task is None or first:
             task = self._calls[key] = asyncio.create_task(sample())
+            self._open.add(task)
+            task.add_done_callback(self._open.discard)
+        self._forget_the_unshared(seed, key)
         # Shielded, since the match that asked first may end while others still wait.
         call = await asyncio.shield(task)
         return call if first else call.model_copy(update={"shared": True, "cost": 0.0, "retries": 0})
 
     async def aclose(self) -> None:
-        await cancel_all(self._calls.values())
+        await cancel_all({*self._open, *self._calls.values()})
+
+    def _forget_the_unshared(self, seed: int, key: bytes) -> None:
+        """Once every match has asked, only a second attempt can, and it comes only where the matches were alike."""
+        (keys := self._asked[seed]).append(key)
+        if len(keys) == self._matches > 1:
+            for each in self._asked.pop(seed):
+                if keys.count(each) == 1:
+                    self._calls.pop(each, None)

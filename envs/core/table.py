@@ -13,7 +13,7 @@ from envs.core.replies import after_thinking
 from envs.core.scoring import ScoreSheet
 from envs.core.seeds import derive_seed, sampling_seed
 from envs.core.shared_calls import SharedCalls
-from envs.core.tasks import gather_or_cancel
+from envs.core.tasks import Turnstile, gather_or_cancel
 from envs.core.teacher import Lessons, Teacher
 from proxy.calls import Messages, Reply
 from proxy.chat import Chat, Exchange, Model
@@ -30,7 +30,7 @@ class Table:
         """`players` are by name. `grow` is whether the policy's transcripts may grow."""
         self._recorder = recorder
         self._shared = shared
-        self._setup = setup = recorder.record.setup
+        self._setup = setup = recorder.setup
         self._seated: dict[Seat, Chat | Lessons | Bot] = {}
         for seat, name in setup.players.items():
             player, is_policy = players[name], seat in setup.policy_seats
@@ -41,10 +41,10 @@ class Table:
             else:
                 self._seated[seat] = player
 
-    async def play(self, game: Game[Any], sheet: ScoreSheet) -> End:
+    async def play(self, game: Game[Any], sheet: ScoreSheet, turnstile: Turnstile) -> End:
         """Play to the end or the horizon. Raises GaveUp if a call fails for good: no seat gets a default for that."""
-        self._recorder.add(Start(frame=game.frame()))
-        sheet.begin(game.standings())
+        self._recorder.add(start := Start(frame=game.frame()))
+        sheet.begin(start.frame, game.standings())
         last = game.elapsed + self._setup.horizon if self._setup.horizon else None
         while (decisions := game.decisions()) and (last is None or game.elapsed < last):
             turn, elapsed = game.turn, game.elapsed
@@ -61,14 +61,13 @@ class Table:
             await game.apply({seat: reading.action for seat, reading in readings.items()})
             step = Step(turn=turn, elapsed=elapsed, moves=moves, frame=game.frame())
             self._recorder.add(step.model_copy(update={"gains": sheet.gains(step, game.standings())}))
+            del decisions, readings, moves, step  # A thousand matches may wait here.
+            await turnstile.wait()
         snapshot = await game.snapshot() if decisions and isinstance(game, Forkable) else None
         return End(status="finished", outcomes=sheet.outcomes(game.standings()), snapshot=snapshot)
 
     async def ask(self, seat: Seat, turn: str, decision: Decision[Action]) -> Reading[Action]:
-        setup, player = self._setup, self._seated[seat]
-        # Only the policy's sampling differs between the matches of a cohort.
-        own = (setup.index, setup.attempt) if seat in setup.policy_seats else ()
-        parts: tuple[int | str, ...] = (setup.seed, seat, turn, *own)
+        player, parts = self._seated[seat], self._setup.seed_parts(seat, turn)
         if isinstance(player, Lessons):
             action, call = player.play(seat, turn, decision, derive_seed(*parts))
             self._recorder.add(call)

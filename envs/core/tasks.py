@@ -12,6 +12,20 @@ Result = TypeVar("Result")
 ON_ABRUPT_EXIT: set[Callable[[], None]] = set()
 
 
+class Turnstile:
+    """Lets tasks through one at a time, with a look at the sockets after each.
+
+    A thousand matches that are ready at once would otherwise all take their step before any reply is read.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+
+    async def wait(self) -> None:
+        async with self._lock:
+            await asyncio.sleep(0)
+
+
 async def gather_or_cancel(coroutines: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     """As a TaskGroup, but the first error is raised as it is, so that callers can catch it by type."""
     try:
@@ -32,9 +46,15 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
 
 @contextmanager
 def short_collections() -> Iterator[None]:
-    """Keep the garbage collector off all that start-up made. Scanning the imports would stall the loop for 0.1 s."""
+    """Keep the garbage collector off all that start-up made, and have it scan the matches in play but rarely.
+
+    Scanning either would stall the loop for 0.1 s, and play makes next to no cycles.
+    """
+    usual = gc.get_threshold()
     gc.freeze()
+    gc.set_threshold(2000, 10, 100)
     try:
         yield
     finally:
+        gc.set_threshold(*usual)
         gc.unfreeze()

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from envs.core.game import Reading
-from envs.core.prompts import Prompts
+from envs.core.prompts import Prompts, shedding
 from envs.core.replies import Rejection, one_line
 from envs.hearts.cards import DECK, HEARTS, QUEEN_OF_SPADES, RANKS, SEATS, SUIT_NAMES, Card, Play, names, points
 from envs.hearts.config import RULE_SETTINGS, HeartsConfig
 from envs.hearts.reader import answer_in, cards_in
 from envs.hearts.view import View
-from proxy.calls import Message, Messages
+from proxy.calls import Messages
 
-_PREAMBLE = (("system", "system.jinja"), ("user", "example_prompt.jinja"), ("assistant", "example_reply.jinja"))
 _QUOTED_LENGTH = 60
 
 
@@ -24,15 +23,7 @@ class CardDecision:
 
     def prompts(self) -> Iterator[Messages]:
         constants = {"seat": self.view.seat, "seats": SEATS} | self.config.model_dump(include=set(RULE_SETTINGS))
-        preamble = [
-            Message(role=role, content=content)
-            for role, name in _PREAMBLE
-            if (content := self.templates.render(name, constants))
-        ]
-        variables = constants | self._variables()
-        for show_piles in (True, False):
-            prompt = self.templates.render("decision.jinja", variables | {"show": {"piles": show_piles}})
-            yield [*preamble, Message(role="user", content=prompt)]
+        return self.templates.wordings(constants, self._variables(), shedding(["piles"]))
 
     def read(self, reply: str) -> Reading[Card]:
         answer = answer_in(reply)

@@ -5,23 +5,17 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from envs.core.extras import import_extra
 from envs.hearts.cards import SEATS, SUITS, Card
 from envs.hearts.config import HeartsConfig
 from envs.hearts.scoring import ALL_POINTS
-from proxy.errors import SetupError
 
 # The engine draws a direction to pass in even where there is no passing.
 _NO_PASS = 0
 
 
 def load_rules(config: HeartsConfig) -> Any:
-    try:
-        importlib.import_module("pyspiel")
-    except ImportError as error:
-        raise SetupError(
-            f"Hearts needs OpenSpiel ({error}). Install it with: pip install 'turnhall[hearts]', "
-            "or in a checkout: pip install -e '.[hearts]'"
-        ) from None
+    import_extra("pyspiel", "hearts", "Hearts")
     return _rules(config.qs_breaks_hearts, config.no_pts_on_first_trick)
 
 

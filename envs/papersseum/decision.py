@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from envs.core.game import Decision, Reading
-from envs.core.prompts import Prompts
+from envs.core.prompts import Prompts, shedding
 from envs.core.replies import Rejection
 from envs.papersseum.actions import Handover, Steering
 from envs.papersseum.arena import MAP_SCALE, MARKS, OWN_MARKS, PACKAGE_BOTS, SIZE, STEPS_PER_SECOND
 from envs.papersseum.config import PapersseumConfig
 from envs.papersseum.position import Event, Position
 from envs.papersseum.reader import read_route, write_route
-from proxy.calls import Message, Messages
+from proxy.calls import Messages
 
 # What a prompt gives up to fit, first to last.
 OPTIONAL_PARTS = ("events", "rejected")
@@ -45,13 +45,7 @@ class RouteDecision:
             "death_penalty": self.config.death_penalty,
             "max_waypoints": self.config.max_waypoints,
         }
-        system = self.templates.render("system.jinja", constants)
-        preamble = [Message(role="system", content=system)] if system else []
-        variables = constants | _template_variables(self.view)
-        for shed in range(len(OPTIONAL_PARTS) + 1):
-            show = {part: index >= shed for index, part in enumerate(OPTIONAL_PARTS)}
-            prompt = self.templates.render("decision.jinja", variables | {"show": show})
-            yield [*preamble, Message(role="user", content=prompt)]
+        return self.templates.wordings(constants, _template_variables(self.view), shedding(OPTIONAL_PARTS))
 
     def read(self, reply: str) -> Reading[Steering]:
         reading = read_route(reply, self.config.max_waypoints)

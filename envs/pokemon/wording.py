@@ -3,29 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
-from envs.core.prompts import Prompts
+from envs.core.prompts import Prompts, shedding
 from envs.pokemon.config import PokemonConfig, other
 from envs.pokemon.damage import effectiveness, move_type
 from envs.pokemon.events import STATUSES, describe, percent, weather_name
 from envs.pokemon.observer import MOVES_PER_SET, TEAM_SIZE, Side
 from envs.pokemon.view import Choice, Pokemon, View
-from proxy.calls import Message, Messages
+from proxy.calls import Messages
 
 # What a prompt gives up to fit, first to last.
 OPTIONAL_PARTS = ("likely_sets", "events", "bench_sets")
 # The newest events are kept, up to this many characters.
 EVENTS_LENGTH = 300
-_PREAMBLE = {"system.jinja": "system", "example_prompt.jinja": "user", "example_reply.jinja": "assistant"}
 
 
 def wordings(view: View, config: PokemonConfig, templates: Prompts) -> Iterator[Messages]:
     constants: dict[str, object] = {"generation": int(config.format[3]), "max_game_turns": config.max_game_turns}
-    start = [Message(role=role, content=templates.render(name, constants)) for name, role in _PREAMBLE.items()]
-    start = [message for message in start if message["content"]]
-    variables = constants | template_variables(view, config.show_likely_sets)
-    for shed in range(not config.show_likely_sets, len(OPTIONAL_PARTS) + 1):
-        show = {part: index >= shed for index, part in enumerate(OPTIONAL_PARTS)}
-        yield [*start, Message(role="user", content=templates.render("decision.jinja", variables | {"show": show}))]
+    variants = shedding(OPTIONAL_PARTS)[not config.show_likely_sets :]
+    return templates.wordings(constants, template_variables(view, config.show_likely_sets), variants)
 
 
 def template_variables(view: View, likely_sets: bool) -> dict[str, object]:

@@ -4,20 +4,22 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
-from envs.core.record import Record, Setup
-from envs.core.recorder import Recorder
+from envs.core.record import Setup
 from envs.core.tasks import gather_or_cancel
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import differences, identity_of
-from envs.evaluation.samples import Sample, sample_of
-from envs.run.environment import Environment, second_attempt
+from envs.evaluation.samples import Sample
+from envs.run.environment import Environment
 from envs.run.eval_schedule import eval_lineups, eval_setups
+from envs.run.jobs import Evaluated, MatchJob
 from envs.run.results_report import metrics_of
 from envs.run.roster import Roster
-from envs.training.metrics import Ratios, add_model_conduct
+from envs.run.venue import Venue, WorkerLost
+from envs.training.metrics import Ratios
 from proxy.budget import Budget
 
 log = logging.getLogger(__name__)
@@ -52,17 +54,18 @@ class Evaluation:
     def samples(self) -> list[Sample]:
         return [self._samples[setup.match_id] for setup in self._setups if setup.match_id in self._samples]
 
-    async def play(self, roster: Roster, budget: Budget, on_match: Callable[[], None] = lambda: None) -> None:
+    async def play(
+        self, venue: Venue, roster: Roster, budget: Budget, on_match: Callable[[], None] = lambda: None
+    ) -> None:
         self._begin(roster)
 
         async def work() -> None:
             while self.to_play and not budget.exhausted:
                 setup = self.to_play.popleft()
-                record = await self._play(setup, roster)
-                if record.finished or record.void:
-                    sample = self._keep(setup, record)
+                if evaluated := await self._play(setup, venue, roster):
+                    self._keep(setup, evaluated)
                     if self._folder:
-                        self._folder.add_sample(sample)
+                        self._folder.add_sample(evaluated.sample)
                     on_match()
 
         await gather_or_cancel(work() for _ in range(min(len(self.to_play), self._config.env.max_eval_workers)))
@@ -93,31 +96,34 @@ class Evaluation:
 
     def _has_finished(self, setup: Setup) -> bool:
         """A match that was void counts as unfinished: its endpoint may be back."""
-        for attempt in (setup, second_attempt(setup)):
+        for attempt in (setup, setup.again()):
             if record := self._folder and self._folder.earlier_record(attempt):
                 self.spent_before += sum(call.cost for call in record.calls)
                 if record.finished:
-                    self._keep(setup, record)
+                    self._keep(setup, Evaluated.of(record))
                     return True
         return False
 
-    async def _play(self, setup: Setup, roster: Roster) -> Record:
-        folder, again = self._folder, second_attempt(setup)
+    async def _play(self, setup: Setup, venue: Venue, roster: Roster) -> Evaluated | None:
+        folder, again = self._folder, setup.again()
         for attempt in (again,) if folder and folder.record_path(again).exists() else (setup, again):
-            path, earlier = (folder.record_path(attempt), folder.earlier_record(attempt)) if folder else (None, None)
+            evaluated = await self._attempt(attempt, venue, roster)
+            if not (evaluated and evaluated.sample.status == "void"):
+                break
+        return evaluated
+
+    async def _attempt(self, setup: Setup, venue: Venue, roster: Roster) -> Evaluated | None:
+        folder = self._folder
+        while True:
+            path, earlier = (folder.record_path(setup), folder.earlier_record(setup)) if folder else (None, None)
             if path and earlier and self._environment.spec.driver:
                 # A program from outside cannot be put back where it was.
                 path.rename(path.with_suffix(f".{time.time_ns()}.abandoned"))
                 earlier = None
-            record = await self._environment.play_match(Recorder(attempt, path, earlier), roster)
-            if not record.void:
-                break
-        return record
+            with suppress(WorkerLost):
+                return await venue.play(MatchJob(setup, path, earlier), roster)
 
-    def _keep(self, setup: Setup, record: Record) -> Sample:
-        if record.finished:
-            add_model_conduct(self.conduct, record)
-            own = (call for call in record.calls if call.seat in setup.policy_seats)
-            self._weight_versions |= dict.fromkeys(version for call in own for version in call.weight_versions)
-        sample = self._samples[setup.match_id] = sample_of(record)
-        return sample
+    def _keep(self, setup: Setup, evaluated: Evaluated) -> None:
+        self.conduct.merge(evaluated.conduct)
+        self._weight_versions |= dict.fromkeys(evaluated.weight_versions)
+        self._samples[setup.match_id] = evaluated.sample

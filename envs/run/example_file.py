@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envs.core.game import Seat
-from envs.core.record import Record
-from envs.run.jsonl_file import JsonlFile, as_lines
-from envs.training.imitation import examples_of
+from envs.run.harvest import Examples
+from envs.run.jsonl_file import JsonlFile
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +28,13 @@ class ExampleFile:
         self._spool = tempfile.TemporaryFile(dir=output.path.parent)  # noqa: SIM115 - closed in close()
         self._matches: dict[Seat, list[_Spooled]] = defaultdict(list)
 
-    def add(self, records: Iterable[Record]) -> None:
-        for record in records:
-            for seat in record.setup.policy_seats:
-                lines = as_lines(examples_of(record, seat))
-                if self._top == 1:
-                    self._output.append(lines)
-                else:
-                    offset = self._spool.tell()
-                    self._matches[seat].append(_Spooled(record.outcomes[seat].score, offset, self._spool.write(lines)))
+    def add(self, plays: Iterable[Examples]) -> None:
+        for seat, score, examples in plays:
+            if self._top == 1:
+                self._output.append(examples)
+            else:
+                offset = self._spool.tell()
+                self._matches[seat].append(_Spooled(score, offset, self._spool.write(b"\n".join(examples))))
 
     def close(self) -> None:
         """Each seat is ranked by itself, or the seats with the easier start would crowd out the rest."""
@@ -49,4 +46,4 @@ class ExampleFile:
                 )
                 for match in sorted(best, key=lambda match: match.offset):
                     self._spool.seek(match.offset)
-                    self._output.append(self._spool.read(match.length))
+                    self._output.append(self._spool.read(match.length).splitlines())

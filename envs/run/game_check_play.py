@@ -23,7 +23,7 @@ MOST_STEPS = 10_000
 
 class _BoundedRecorder(Recorder):
     def add(self, event: Event) -> None:
-        if len(self.record.steps) > MOST_STEPS:
+        if self.tally.steps > MOST_STEPS:
             raise RuntimeError(f"it was still going after {MOST_STEPS} steps")
         super().add(event)
 
@@ -46,9 +46,9 @@ async def play_at_random(spec: GameSpec[Any], config: Config[EnvConfig], seed: i
         config={},
         prompts_hash="",
     )
-    record = await environment.play_match(_BoundedRecorder(setup, path), Roster(config, {}))
-    if not record.finished:
-        raise RuntimeError(f"the match was void: {record.end and record.end.reason}")
+    end = await environment.play_match(_BoundedRecorder(setup, path), Roster(config, {}))
+    if end.status != "finished":
+        raise RuntimeError(f"the match was void: {end.reason}")
 
 
 def transcript_of(record: Record) -> list[str]:

@@ -5,16 +5,10 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from envs.run.record_store import make_folder
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
-
-
-def as_lines(items: Iterable[object]) -> bytes:
-    return b"".join(to_json(item) + b"\n" for item in items)
 
 
 class JsonlFile:
@@ -36,6 +30,6 @@ class JsonlFile:
                 ) from None
         log.info("%s%s go to %s.", f"{wanted} exists and is left as it is. " if number else "", contents, self.path)
 
-    def append(self, lines: bytes) -> None:
+    def append(self, items: Iterable[bytes]) -> None:
         with self.path.open("ab") as file:
-            file.write(lines)
+            file.write(b"".join(item + b"\n" for item in items))

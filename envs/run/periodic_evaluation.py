@@ -65,7 +65,7 @@ class PeriodicEvaluation:
         evaluation = Evaluation(run.environment, config, folder)
         log.info("Step %d: evaluating over %d matches.", first_step, evaluation.scheduled)
         try:
-            await evaluation.play(roster, run.players.budget)
+            await evaluation.play(run.venue, roster, run.players.budget)
         finally:
             metrics = await asyncio.to_thread(evaluation.conclude, (first_step, run.step))
         log_metrics(run.report.tracker, metrics, evaluation.samples, first_step)

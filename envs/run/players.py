@@ -9,7 +9,7 @@ from dataclasses import replace
 from envs.core.config.schema import POLICY, Config, EnvConfig
 from envs.core.config.source import SHARED_BY_REPLICAS
 from envs.run.limits import check_fit, check_known_context, least_limit
-from envs.run.roster import Roster, build_model, check_prices, optional_template, seated_models
+from envs.run.roster import Roster, build_model, check_prices, check_shares, optional_template, seated_models
 from proxy.budget import Budget
 from proxy.calls import Messages
 from proxy.chat import Model
@@ -32,14 +32,11 @@ class Players:
         self._trainer_limit = -1
         self._policy_by_ids = True
         self._policy_template: ChatTemplate | None = None
-        self._closed_counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
 
     @property
     def policy(self) -> Model:
         return self.roster.models[POLICY]
-
-    def counts(self) -> Counter[str]:
-        return sum((pool.counts for pool in self.pools), self._closed_counts)
 
     async def seat_any_policy(self, config: Config[EnvConfig], names: Sequence[str]) -> None:
         """For commands that train on no ids: by ids where it can be, to play as in training, else by text."""
@@ -57,6 +54,7 @@ class Players:
     async def seat(self, config: Config[EnvConfig], names: Sequence[str]) -> None:
         """Make a roster with the models among `names`. If anything is wrong, the old one stays as it is."""
         check_prices(config, names)
+        check_shares(config, names)
         models: dict[str, Model] = {}
         regrouped: dict[Pool, list[Replica]] = {}
         opened: list[Replica] = []
@@ -64,14 +62,14 @@ class Players:
             for name, endpoints in seated_models(config, names).items():
                 old = self.roster.models.get(name)
                 if old and _is_same_model(name, old.pool, endpoints):
-                    kept, added = _kept_and_added(old.pool.replicas, endpoints)
+                    kept, added = old.pool.kept_and_added(endpoints)
                     new = await self._connect(name, added, old.by_ids, old.pool.replicas[0].context_needed)
                     opened += new
                     models[name], regrouped[old.pool] = old, [*kept, *new]
                 else:
                     new = await self._connect(name, endpoints, self._policy_by_ids and name == POLICY, 0)
                     opened += new
-                    pool = Pool(name, new, config.env.endpoint_patience, self.budget)
+                    pool = Pool(name, new, config.env.endpoint_patience, self.budget, self.counts)
                     template = self._policy_template if name == POLICY else None
                     model = await asyncio.to_thread(build_model, config.env, pool, template)
                     models[name] = self._fitted(model, config.env)
@@ -105,7 +103,6 @@ class Players:
                 await pool.close_idle()
             else:
                 self.pools.remove(pool)
-                self._closed_counts += pool.counts
                 await pool.close()
 
     async def close(self) -> None:
@@ -125,15 +122,6 @@ class Players:
             for replica in model.pool.replicas:
                 replica.context_needed = limit.tokens if limit.source else 0
         return replace(model, token_limit=limit.tokens)
-
-
-def _kept_and_added(replicas: Sequence[Replica], endpoints: Sequence[Endpoint]) -> tuple[list[Replica], list[Endpoint]]:
-    kept, added = [], list(endpoints)
-    for replica in replicas:
-        if replica.endpoint in added:
-            added.remove(replica.endpoint)
-            kept.append(replica)
-    return kept, added
 
 
 def _is_same_model(name: str, pool: Pool, endpoints: Sequence[Endpoint]) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from envs.core.config.source import Loaded
 from envs.core.tasks import short_collections
 from envs.run.example_file import ExampleFile
-from envs.run.jsonl_file import JsonlFile, as_lines
+from envs.run.jsonl_file import JsonlFile
 from envs.run.live_config import LiveConfig
 from envs.run.training_run import TrainingRun
 from proxy.errors import SetupError
@@ -26,8 +26,8 @@ async def process(loaded: Loaded) -> None:
         async def save(wait_seconds: float) -> None:
             for harvest in await run.harvest(wait_seconds):
                 if examples:
-                    examples.add(harvest.records)
-                output.append(as_lines(harvest.groups))
+                    examples.add(harvest.examples)
+                output.append(group.json for group in harvest.groups)
                 run.report.totals["groups_sent"] += len(harvest.groups)
                 run.step += 1
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envs.core.record import Setup
@@ -18,10 +19,14 @@ def make_folder(folder: Path, setting: str) -> None:
         raise SetupError(f"Cannot make the folder {folder}: {error.strerror}. Change {setting}.") from None
 
 
+def record_path(folder: Path, setup: Setup) -> Path:
+    return folder / f"{setup.match_id}.jsonl"
+
+
 class RecordStore:
     def __init__(self, folder: Path | None, keep: int | None = None) -> None:
-        """With no folder nothing is saved. `keep` bounds the records of matches that have ended."""
-        self._folder = folder
+        """With no folder nothing is saved. `keep` bounds the records of cohorts that have ended."""
+        self.folder = folder
         self._keep = keep
         self._ended: deque[Path] = deque()
         if folder:
@@ -29,11 +34,17 @@ class RecordStore:
             if keep:
                 self._ended.extend(sorted(path for path in folder.iterdir() if _OUR_NAME.fullmatch(path.name)))
 
-    def path(self, setup: Setup) -> Path | None:
-        return self._folder / f"{setup.match_id}.jsonl" if self._folder else None
-
-    def ended(self, setup: Setup) -> None:
-        if self._keep and (path := self.path(setup)):
-            self._ended.append(path)
+    def ended(self, cohort: Sequence[Setup]) -> None:
+        if self._keep:
+            self._ended.extend(path for path in self._paths(cohort) if path.exists())
             while len(self._ended) > self._keep:
                 self._ended.popleft().unlink(missing_ok=True)
+
+    def discard(self, cohort: Sequence[Setup]) -> None:
+        """Make way for playing it again."""
+        for path in self._paths(cohort):
+            path.unlink(missing_ok=True)
+
+    def _paths(self, cohort: Sequence[Setup]) -> Iterator[Path]:
+        if self.folder:
+            yield from (record_path(self.folder, attempt) for setup in cohort for attempt in (setup, setup.again()))

@@ -1,27 +1,25 @@
 """What a training run tells its user and W&B."""
 
 import logging
-import random
 import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from envs.core.config.schema import POLICY, EnvConfig
-from envs.core.record import Record
 from envs.run.console import Every, StatusDisplay, as_line
-from envs.run.environment import PlayedCohort
+from envs.run.harvest import Harvest, SampleTurn
 from envs.run.tracker import Tracker
-from envs.training.groups import Group, count_fillers, is_tied
-from envs.training.metrics import Ratios, add_model_conduct, add_outcomes
+from envs.training.metrics import Ratios
 
 log = logging.getLogger(__name__)
 
 _WANDB_SECONDS = 60
+# W&B makes files of each table, and `process` can take ten steps a second.
+_TABLE_SECONDS = 10
 _WARNING_SECONDS = 60
 _CUT_OFF_ALARM = 0.2
 _DEFAULT_ALARM = 0.5
 _TIES_ALARM = 3
-_TURN_COLUMNS = ("match", "turn", "seat", "prompt", "reply", "rejected", "score")
 BOTTLENECKS = ("endpoints", "gate", "cpu", "max_num_workers", "rollout_server")
 
 
@@ -55,61 +53,35 @@ class Report:
         self._unlogged = Ratios()
         self._unlogged_games: Counter[str] = Counter()
         self._conduct = Ratios()
-        self._turns: deque[tuple[object, ...]] = deque(maxlen=env.num_rollouts_to_keep)
+        self._turns: deque[SampleTurn] = deque(maxlen=env.num_rollouts_to_keep)
         self._ties_in_a_row = 0
         self._warnings = Every(_WARNING_SECONDS)
         self._wandb_clock = Every(_WANDB_SECONDS)
-        self._rng = random.Random(0)
+        self._tables = Every(_TABLE_SECONDS)
         self._step: int | None = None
         self._bottleneck = ""
         self._began = self._seen_at = time.monotonic()
         self._rate_marks: dict[str, tuple[float, int]] = dict.fromkeys(("display", "wandb"), (self._seen_at, 0))
 
-    def add_cohort(self, played: PlayedCohort, groups: Sequence[Group], steps_spanned: int) -> None:
-        saved = sum(call.shared for record in played.records for call in record.calls)
-        self.totals.update(voids=played.voids, cohorts_dropped=int(played.dropped), calls_saved=saved)
-        if played.dropped:
-            log.warning("Cohort %s is dropped: a match of it was void twice.", played.records[0].setup.cohort_id)
-        if not played.whole:
+    def add_cohort(self, cohort_id: str, harvest: Harvest, prefixes: Sequence[str], steps_spanned: int) -> None:
+        self.totals.update(voids=harvest.voids, cohorts_dropped=int(harvest.dropped), calls_saved=harvest.calls_saved)
+        if harvest.dropped:
+            log.warning("Cohort %s is dropped: a match of it was void twice.", cohort_id)
+        if not harvest.whole:
             return
-        own_calls = (
-            call for record in played.records for call in record.calls if call.seat in record.setup.policy_seats
-        )
-        if not any(own_calls) and self._warnings.due("no rows"):
-            log.warning(
-                "Cohort %s gave no rows: no call of the policy's was answered.", played.records[0].setup.cohort_id
-            )
-        tied = bool(groups) and all(map(is_tied, groups))
-        self.totals.update(cohorts=1, ties=int(tied), matches=len(played.records))
-        versions = {
-            version
-            for record in played.records
-            for call in record.calls
-            if call.tokens
-            for version in call.weight_versions
-        }
-        rows = sum(len(group["tokens"]) for group in groups)
-        for ratios in (self._unlogged, self.whole_run):
-            for record in played.records:
-                add_outcomes(ratios, record, self._prefix)
-                add_model_conduct(ratios, record)
-                if record.setup.config["env"]["opponent_pool"]:
-                    add_outcomes(ratios, record, f"{self._prefix}/lineup/{record.setup.lineup}")
-            ratios.add(f"{self._prefix}/tie_rate", tied)
-            ratios.add(f"{self._prefix}/filler_share", sum(map(count_fillers, groups)), rows)
-            ratios.add(f"{self._prefix}/avg_row_tokens", sum(len(row) for g in groups for row in g["tokens"]), rows)
-            ratios.add(f"{self._prefix}/rows_per_cohort", rows)
+        if not harvest.policy_was_called and self._warnings.due("no rows"):
+            log.warning("Cohort %s gave no rows: no call of the policy's was answered.", cohort_id)
+        self.totals.update(cohorts=1, ties=int(harvest.tied), matches=len(harvest.ends))
+        for ratios in (self._unlogged, self.whole_run, self._conduct):
+            ratios.merge(harvest.metrics)
             ratios.add(f"{self._prefix}/steps_per_cohort", steps_spanned)
-            ratios.add(f"{self._prefix}/weight_versions_per_cohort", len(versions), bool(versions))
-        self._unlogged_games[self._prefix] += len(played.records)
-        if played.records[0].setup.config["env"]["opponent_pool"]:
-            self._unlogged_games[f"{self._prefix}/lineup/{played.records[0].setup.lineup}"] += len(played.records)
-        sampled = self._env.num_rollouts_per_group_for_logging
-        for record in played.records[: None if sampled < 0 else sampled]:
-            self._keep_a_turn(record)
-        self._warn(played, tied)
+        self._unlogged_games.update(dict.fromkeys(prefixes, len(harvest.ends)))
+        self._turns += harvest.turns
+        self._warn(harvest.tied)
 
-    def update(self, step: int, bottleneck: str, gauges: Mapping[str, float]) -> None:
+    def update(
+        self, step: int, bottleneck: str, gauges: Mapping[str, float], more: Callable[[], dict[str, str]]
+    ) -> None:
         """Call often: it decides by itself when to show a status and when to log."""
         now = time.monotonic()
         for name in BOTTLENECKS:
@@ -118,14 +90,15 @@ class Report:
             )
         self._seen_at, self._bottleneck = now, bottleneck
         if self._display.due():
-            self._display.show(self._status(step, gauges) | {"held back by": bottleneck.replace("_s", " s") or "-"})
+            held_by = {"held back by": bottleneck.replace("_s", " s") or "-"}
+            self._display.show(self._status(step, gauges) | held_by | more())
         if self._wandb_clock.due() or step != self._step:
             self._log(step, gauges)
 
     def close(self, step: int, gauges: Mapping[str, float]) -> None:
         self._display.close()
         self._warn_of_conduct()
-        self._log(step, gauges)
+        self._log(step, gauges, last=True)
         self._rate_marks["display"] = self._rate_marks["wandb"] = (self._began, 0)
         if gauges["calls"] or self.totals["cohorts"]:
             log.info("Done: %s", as_line(self._status(step, gauges)))
@@ -161,15 +134,15 @@ class Report:
                 status[model.removeprefix("models/")] = rates
         return status | {
             name.replace("_", " "): str(n)
-            for name in ("calls_saved", "groups_unsure", "groups_lost")
+            for name in ("calls_saved", "cohorts_replayed", "groups_unsure", "groups_lost")
             if (n := self.totals[name])
         }
 
-    def _log(self, step: int, gauges: Mapping[str, float]) -> None:
+    def _log(self, step: int, gauges: Mapping[str, float], *, last: bool = False) -> None:
         self._step = step
         metrics: dict[str, object] = {f"{prefix}/num_games": count for prefix, count in self._unlogged_games.items()}
-        if self._unlogged_games and self._turns:
-            metrics[f"{self._prefix}/sample_turns"] = self.tracker.table(_TURN_COLUMNS, self._turns)
+        if self._unlogged_games and self._turns and (last or self._tables.due()):
+            metrics[f"{self._prefix}/sample_turns"] = self.tracker.table(SampleTurn._fields, self._turns)
         metrics |= self._unlogged.values()
         self._unlogged_games.clear()
         run = {**self.totals, **gauges, "tokens_per_second": self._tokens_per_second("wandb", gauges)}
@@ -181,17 +154,7 @@ class Report:
         now, tokens = self._rate_marks[reader] = (time.monotonic(), int(gauges["reply_tokens"]))
         return (tokens - tokens_then) / max(now - then, 1e-3)
 
-    def _keep_a_turn(self, record: Record) -> None:
-        if calls := [call for call in record.calls if call.seat in record.setup.policy_seats]:
-            call = self._rng.choice(calls)
-            move = next(step.moves[call.seat] for step in record.steps if step.turn == call.turn)
-            rejected = "; ".join(f"{rejection.text}: {rejection.reason}" for rejection in move.rejected)
-            prompt, score = call.messages[-1]["content"], record.outcomes[call.seat].score
-            self._turns.append((record.setup.match_id, call.turn, call.seat, prompt, call.reply, rejected, score))
-
-    def _warn(self, played: PlayedCohort, tied: bool) -> None:
-        for record in played.records:
-            add_model_conduct(self._conduct, record)
+    def _warn(self, tied: bool) -> None:
         if self._warnings.due("conduct"):
             self._warn_of_conduct()
         self._ties_in_a_row = self._ties_in_a_row + 1 if tied else 0

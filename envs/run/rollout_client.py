@@ -14,7 +14,6 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from envs.core.config.schema import EnvConfig
-from envs.training.groups import Group
 from proxy.errors import SetupError
 from proxy.http import Shape, outbound_proxy
 
@@ -140,11 +139,12 @@ class RolloutClient:
         self._step = status.current_step
         return status
 
-    async def post(self, group: Group) -> Delivery:
-        """A group that is `unsure` may be in the queue, and must never be posted again."""
+    async def post(self, group: bytes) -> Delivery:
+        """`group` is JSON. One that is `unsure` may be in the queue, and must never be posted again."""
         assert self.registration
+        body = b'{"env_id":%d,' % (self.registration.env_id or 0) + group.removeprefix(b"{")
         try:
-            receipt = await self._call("POST", "/scored_data", _Receipt, {**group, "env_id": self.registration.env_id})
+            receipt = await self._call("POST", "/scored_data", _Receipt, body)
         except ServerAway as error:
             if error.reached:
                 log.warning("A group may not have reached the rollout server (%s). It is not sent again.", error)
@@ -176,13 +176,15 @@ class RolloutClient:
             self.registration = None
             self.restarts += 1
 
-    async def _call(self, method: str, route: str, shape: type[Shape], body: dict[str, Any] | None = None) -> Shape:
+    async def _call(
+        self, method: str, route: str, shape: type[Shape], body: dict[str, Any] | bytes | None = None
+    ) -> Shape:
         was_in_doubt, self.in_doubt = self.in_doubt, True
         try:
             async with self._session.request(
                 method,
                 self.url + route,
-                data=None if body is None else to_json(body),
+                data=to_json(body) if isinstance(body, dict) else body,
                 headers={"Content-Type": "application/json"},
                 proxy=self._proxy,
             ) as response:

@@ -83,6 +83,24 @@ def check_prices(config: Config[EnvConfig], names: Sequence[str]) -> None:
         )
 
 
+def check_shares(config: Config[EnvConfig], names: Sequence[str]) -> None:
+    """Every worker needs a slot of each replica, in each lane."""
+    env = config.env
+    for name, endpoints in seated_models(config, names).items():
+        for entry in endpoints:
+            lanes = {"num_max_requests_at_once": entry.slots, "num_requests_for_eval": entry.num_requests_for_eval}
+            for setting, slots in lanes.items():
+                if slots < env.workers:
+                    raise SetupError(
+                        f"{setting} is {slots} for {name} at {entry.label}, too few for {env.workers} workers to "
+                        "share. Raise it, or lower env.workers."
+                    )
+            if entry.weights_dir and env.ray_address:
+                raise SetupError(
+                    f"The workers at ray_address cannot see the weights_dir of {name}. Put that model on a server."
+                )
+
+
 def check_trainable(endpoints: Sequence[Endpoint]) -> None:
     sampling = endpoints[0].sampling.model_dump(exclude={"seed"})
     if left_out := [name for name, value in sampling.items() if value is None]:

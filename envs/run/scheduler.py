@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
 from envs.core.game import Seat, Snapshot
-from envs.core.record import Record, Setup
+from envs.core.record import End, Setup
 from envs.core.seeds import derive_seed, match_seed
 from envs.run.league import League
 from envs.run.start_positions import StartPosition
@@ -89,12 +89,11 @@ class Scheduler:
         )
         return [first.model_copy(update={"index": i, "match_id": f"{cohort_id}-m{i}"}) for i in range(env.group_size)]
 
-    def take_back(self, cohort: Sequence[Record]) -> None:
+    def take_back(self, setup: Setup, ends: Sequence[End]) -> None:
         """Learn from a whole cohort, and keep one match's end as a later cohort's start."""
-        setup = cohort[0].setup
-        for record, seat in itertools.product(cohort, setup.policy_seats):
-            self._league.observe(setup.lineup, record.outcomes[seat].score)
+        for end, seat in itertools.product(ends, setup.policy_seats):
+            self._league.observe(setup.lineup, end.outcomes[seat].score)
         # By the seed alone: going on from the best match would train on positions that the policy rarely earns.
-        drawn = cohort[derive_seed(setup.seed, "fork") % len(cohort)]
-        if drawn.end and drawn.end.snapshot and not all(drawn.outcomes[seat].out for seat in setup.policy_seats):
-            self._forks[setup.policy_seats].append(drawn.end.snapshot)
+        drawn = ends[derive_seed(setup.seed, "fork") % len(ends)]
+        if drawn.snapshot and not all(drawn.outcomes[seat].out for seat in setup.policy_seats):
+            self._forks[setup.policy_seats].append(drawn.snapshot)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections import deque
 from contextlib import aclosing, suppress
@@ -13,15 +12,16 @@ from envs.core.tasks import short_collections
 from envs.run.console import Every
 from envs.run.eval_schedule import eval_players
 from envs.run.gate import Backlog, Gate
-from envs.run.jsonl_file import JsonlFile, as_lines
+from envs.run.harvest import ReadyGroup
+from envs.run.jsonl_file import JsonlFile
 from envs.run.live_config import LiveConfig
 from envs.run.periodic_evaluation import PeriodicEvaluation
 from envs.run.record_store import make_folder
 from envs.run.rollout_client import QueueStatus, RolloutClient, ServerAway, TrainerInfo
 from envs.run.scheduler import claim_start
+from envs.run.sizing import calls_at_once, small_batch_warning, training_slots
 from envs.run.training_run import TrainingRun, check_training_settings
 from envs.run.weights_watch import WeightsWatch
-from envs.training.groups import Group
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -60,16 +60,6 @@ def check_batch(env: EnvConfig, trainer: TrainerInfo) -> None:
         )
 
 
-def small_batch_warning(env: EnvConfig, batch_size: int, rows_a_cohort: float) -> str | None:
-    if batch_size >= 2 * rows_a_cohort:
-        return None
-    enough = math.ceil(2 * rows_a_cohort / env.group_size) * env.group_size
-    return (
-        "A batch holds under two cohorts, so a step learns from few games and the endpoints idle. "
-        f"Raise the trainer's batch_size to {enough} or more, or play shorter cohorts: see horizon."
-    )
-
-
 class _Server:
     """One loop posts, reads the queue and starts cohorts, so the gate never misses a row in between."""
 
@@ -79,7 +69,7 @@ class _Server:
         self._client = client
         self._gate = Gate(0, run.env.max_batches_offpolicy, run.env.min_batch_allocation or 0)
         self._trainer: TrainerInfo | None = None
-        self._outbox: deque[Group] = deque()
+        self._outbox: deque[ReadyGroup] = deque()
         self._copy: JsonlFile | None = None
         self._waiting = Every(_WAITING_SECONDS)
         self._reported_rows = 0.0
@@ -209,7 +199,7 @@ class _Server:
         if not self._outbox:
             return
         group, totals = self._outbox.popleft(), self._run.report.totals
-        if max(map(len, group["tokens"])) > self._run.players.policy.token_limit:
+        if group.longest_row > self._run.players.policy.token_limit:
             log.warning("A group is dropped: the trainer came back with a lower max_token_len than its rows.")
             totals["groups_lost"] += 1
             return
@@ -221,14 +211,14 @@ class _Server:
             await posting
             raise
 
-    async def _deliver(self, group: Group) -> None:
-        delivery = await self._client.post(group)
+    async def _deliver(self, group: ReadyGroup) -> None:
+        delivery = await self._client.post(group.json)
         if delivery == "unsent":
             self._outbox.appendleft(group)
             return
         self._run.report.totals[f"groups_{delivery}"] += 1
         if self._copy:
-            self._copy.append(as_lines([group]))
+            self._copy.append([group.json])
 
     async def _send_what_is_finished(self) -> None:
         await self._collect(0)
@@ -253,10 +243,11 @@ class _Server:
             return
         self._reported_rows = rows
         cohorts = min(gate.cohorts_allowed, run.max_in_play)
+        calls = cohorts * calls_at_once(run.players.roster.config.env, run.seats)
         log.info(
             "%.0f rows a cohort, %.1f cohorts a batch. "
             "The gate allows %d cohorts, or %d calls at once, for the policy's %d slots.",
-            *(rows, gate.batch_size / rows, cohorts, cohorts * run.calls_at_once, run.policy_slots),
+            *(rows, gate.batch_size / rows, cohorts, calls, training_slots(run.players.policy.pool)),
         )
         if warning := small_batch_warning(self._env, gate.batch_size, rows):
             log.warning("%s", warning)

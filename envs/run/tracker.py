@@ -65,6 +65,7 @@ class Tracker:
                 return
         # W&B drops what is logged at a lower step of its own, and the trainer's step can fall.
         self._run.define_metric("*", step_metric=CHECKPOINT if job == "evaluate" else STEP)
+        self.table(["first"], [[""]])  # The first one loads for 0.3 s, which must not fall on the event loop.
         if self._run.offline:
             folder = Path(self._run.dir).parent
             log.info("Logging offline, because %s. To upload later: wandb sync %s", why, folder)

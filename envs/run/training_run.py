@@ -1,49 +1,44 @@
-"""What `serve` and `process` share: cohorts in play, and groups from those that end."""
+"""What `serve` and `process` share: cohorts in play, and the harvests of those that end."""
 
 import asyncio
 import logging
-import math
-import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
 from envs.core.game import GameSpec
-from envs.core.record import Record
+from envs.core.record import Setup
 from envs.core.tasks import cancel_all
-from envs.core.teacher import Teacher
-from envs.run.environment import Environment, PlayedCohort
+from envs.run.console import Every
+from envs.run.environment import Environment
+from envs.run.harvest import Harvest, metric_prefixes
+from envs.run.jobs import CohortJob
 from envs.run.limits import Limit, check_fit
 from envs.run.players import Players
 from envs.run.record_store import RecordStore
 from envs.run.report import Report
 from envs.run.roster import Roster, check_trainable, logprob_doubts, optional_template
-from envs.run.scheduler import Scheduler, seat_players, trained_seats
+from envs.run.scheduler import Scheduler
+from envs.run.sizing import most_in_play
 from envs.run.start_positions import load_starts
-from envs.training.groups import Group, groups_of, is_tied
+from envs.run.venue import WorkerLost, open_venue
 from proxy.errors import SetupError
+from proxy.template import ChatTemplate
 
 log = logging.getLogger(__name__)
 
-_BOT_COHORTS = 16
 _BUSY_CPU = 0.9
-_CPU_WINDOW_SECONDS = 2
+# For what looks at every cohort or call, since thousands may be in play and hundreds end each second.
+_ROUNDS_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class _InPlay:
+    setup: Setup
     roster: Roster
     first_step: int
-
-
-@dataclass(frozen=True)
-class Harvest:
-    """A whole cohort's groups, less any ties that are withheld, and how many rows it made with them."""
-
-    records: list[Record]
-    groups: list[Group]
-    rows: int
 
 
 def check_training_settings(env: EnvConfig) -> None:
@@ -63,46 +58,44 @@ class TrainingRun:
         self.held: list[Roster] = []
         self.env = env = config.env
         check_training_settings(env)
-        self.name = env.wandb_name or env.env_name or spec.name
+        self.name = spec.run_name(env)
+        self.seats = spec.seats_in(env)
         self.step = 0
         self.environment = Environment(spec, env)
         self.players = Players(config, self.environment.barest_prompts)
-        self.scheduler = Scheduler(spec.name, spec.seats_in(env), self.environment.prompts.hash)
+        self.scheduler = Scheduler(spec.name, self.seats, self.environment.prompts.hash)
         self.report = Report(spec.name, env)
         self.rows_queued = 0
-        self._in_play: dict[asyncio.Task[PlayedCohort], _InPlay] = {}
+        self._in_play: dict[asyncio.Task[Harvest], _InPlay] = {}
         self._ended = asyncio.Event()
-        self._cpu_mark = (time.monotonic(), time.thread_time())
-        self._cpu_share = 0.0
-        self._said_cap = False
+        self._rounds = Every(_ROUNDS_SECONDS)
+        self._resources = AsyncExitStack()
+        self._said_cap = self._stopping = False
 
     async def __aenter__(self) -> Self:
-        try:
-            config = self.players.roster.config
-            if self.env.start_positions:
-                starts = await load_starts(self.environment.spec, self.env, self.environment.prompts)
-                self.scheduler.begin_games_from(starts, self.env)
+        async with AsyncExitStack() as resources:
+            resources.push_async_callback(self.players.close)
+            env, config = self.env, self.players.roster.config
+            if env.start_positions:
+                starts = await load_starts(self.environment.spec, env, self.environment.prompts)
+                self.scheduler.begin_games_from(starts, env)
                 log.info("New games start from %d position(s).", len(starts))
-            if self.env.imitates:
+            if env.imitates:
                 await self.players.seat_any_policy(config, self._names(config))
             else:
                 await self.seat(config)
-            if self.env.policy != "model":
-                self.environment.scripted[POLICY] = await asyncio.to_thread(self._teacher, config)
-            self._store = RecordStore(
-                self.env.game_logs_dir if self.env.save_game_logs else None, self.env.max_game_logs
-            )
-        except BaseException:
-            await self.players.close()
-            raise
-        for doubt in () if self.env.imitates else logprob_doubts(self.players.policy):
+            if env.policy != "model":
+                self.environment.teach(await asyncio.to_thread(self._pupil, config))
+            self._store = RecordStore(env.game_logs_dir if env.save_game_logs else None, env.max_game_logs)
+            self.venue = await resources.enter_async_context(open_venue(self.environment, self.players))
+            self._resources = resources.pop_all()
+        for doubt in () if env.imitates else logprob_doubts(self.players.policy):
             log.warning("%s", doubt)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.stop_cohorts()
-        await self.environment.aclose()
-        await self.players.close()
+        async with self._resources:
+            await self.stop_cohorts()
         self.report.close(self.step, self._gauges())
 
     async def seat(self, config: Config[EnvConfig]) -> None:
@@ -113,24 +106,19 @@ class TrainingRun:
     def _names(self, config: Config[EnvConfig]) -> list[str]:
         return [POLICY, *config.env.training_opponents, *self._also_seated]
 
-    def _teacher(self, config: Config[EnvConfig]) -> Teacher:
-        env, bots = config.env, self.environment.spec.bots
-        teachers = self.environment.spec.teachers
+    def _pupil(self, config: Config[EnvConfig]) -> ChatTemplate | None:
+        env, teachers = config.env, self.environment.spec.teachers
         if teachers is not None and env.policy not in teachers:
             raise SetupError(
                 f"env.policy: {env.policy} does not play by replies that a model could give, so it cannot be "
                 f"imitated. Choose from: {', '.join(teachers)}."
             )
-        template = optional_template(config)
-        if template:
+        if template := optional_template(config):
             limit = Limit(env.max_token_length, "env.max_token_length")
             check_fit(POLICY, template, env.max_reply_tokens, limit, self.environment.barest_prompts)
         else:
             log.info("With no tokenizer_name, each decision is an example of its own, with its fullest prompt.")
-        stray = self.environment.spec.stray_bot
-        return Teacher(
-            bots[env.policy], stray, env.imitation_noise, template, env.max_token_length - env.max_reply_tokens
-        )
+        return template
 
     async def start_tracker(self, job: str, project: str | None = None, group: str | None = None) -> None:
         config, prompts_hash = self.players.roster.config, self.environment.prompts.hash
@@ -149,28 +137,9 @@ class TrainingRun:
         return len(self._in_play)
 
     @property
-    def policy_slots(self) -> int:
-        return sum(replica.slots["train"] for replica in self.players.policy.pool.replicas)
-
-    @property
-    def calls_at_once(self) -> int:
-        """The most calls that one cohort has out to the policy's servers."""
-        seats = self.environment.spec.seats_in(self.env)
-        trained = trained_seats(self.env, seats, 0)
-        lineups = self.players.roster.config.env.training_lineups
-        fewest = min([*seat_players(seats, trained, each.opponents).values()].count(POLICY) for each in lineups)
-        return self.env.group_size * fewest
-
-    @property
     def max_in_play(self) -> int:
-        if self.env.max_num_workers > 0:
-            return self.env.max_num_workers
-        if self.env.policy != "model":
-            return _BOT_COHORTS
-        if self.env.max_num_workers_per_node:
-            return self.env.max_num_workers_per_node * len(self.players.policy.pool.replicas)
-        # Twice over, since a match also spends time on its opponents and on its slowest seat.
-        return math.ceil(2 * self.policy_slots / self.calls_at_once)
+        policy = self.players.roster.models.get(POLICY)
+        return most_in_play(self.players.roster.config.env, self.seats, policy.pool if policy else None)
 
     def has_room(self) -> bool:
         return self.in_play < self.max_in_play and not self.at_cap()
@@ -185,71 +154,73 @@ class TrainingRun:
     def start_cohort(self) -> None:
         roster = self.players.roster
         setups = self.scheduler.next_cohort(roster.config)
-        task = asyncio.create_task(self.environment.play_cohort(setups, roster, self._store))
+        task = asyncio.create_task(self._play(setups, roster))
         task.add_done_callback(lambda _: self._ended.set())
-        self._in_play[task] = _InPlay(roster, self.step)
+        self._in_play[task] = _InPlay(setups[0], roster, self.step)
+
+    async def _play(self, setups: list[Setup], roster: Roster) -> Harvest:
+        try:
+            while True:
+                try:
+                    return await self.venue.play(CohortJob(setups, self._store.folder), roster)
+                except WorkerLost:
+                    self._store.discard(setups)
+                    self.report.totals["cohorts_replayed"] += 1
+        finally:
+            self._store.ended(setups)
 
     async def harvest(self, wait_seconds: float) -> list[Harvest]:
         """The cohorts that have ended whole, after waiting at most so long for one to end."""
-        if wait_seconds:
+        if wait_seconds and not self._to_harvest():
+            self._ended.clear()
             alarm = asyncio.get_running_loop().call_later(wait_seconds, self._ended.set)
             await self._ended.wait()
             alarm.cancel()
-        self._ended.clear()
-        await self.players.close_unused([*self.held, *(cohort.roster for cohort in self._in_play.values())])
+        if self._rounds.due("close"):
+            await self.players.close_unused([*self.held, *(cohort.roster for cohort in self._in_play.values())])
         harvests = []
-        for task in [task for task in self._in_play if task.done()]:
+        for task in self._to_harvest():
             cohort = self._in_play.pop(task)
             if task.cancelled():
                 continue
-            played = task.result()
-            groups = self._groups(played) if played.whole and not self.env.imitates else []
-            self.report.add_cohort(played, groups, max(0, self.step - cohort.first_step))
-            if played.whole:
-                kept = [group for group in groups if not (self.env.ensure_scores_are_not_same and is_tied(group))]
-                self.scheduler.take_back(played.records)
-                harvests.append(Harvest(played.records, kept, len(groups) * self.env.group_size))
+            harvest, prefixes = task.result(), metric_prefixes(cohort.setup, cohort.roster.config.env)
+            self.report.add_cohort(cohort.setup.cohort_id, harvest, prefixes, max(0, self.step - cohort.first_step))
+            if harvest.whole:
+                self.scheduler.take_back(cohort.setup, harvest.ends)
+                harvests.append(harvest)
         return harvests
+
+    def _to_harvest(self) -> list[asyncio.Task[Harvest]]:
+        """A bot's cohorts come singly and in order, so that what follows from them depends on the seed alone."""
+        ended = [task for task in self._in_play if task.done()]
+        if self.env.policy == "model" or self._stopping:
+            return ended
+        return [task for task in ended[:1] if task is next(iter(self._in_play))]
 
     async def stop_cohorts(self) -> None:
         """Their records end as `stopped`. Those that had ended already can still be harvested."""
+        self._stopping = True
         await cancel_all(self._in_play)
 
     def show(self, otherwise_held_by: str) -> None:
         """`otherwise_held_by` is why no more cohorts start, for when neither endpoints nor CPU are at their limit."""
-        now, cpu = time.monotonic(), time.thread_time()
-        if (elapsed := now - self._cpu_mark[0]) >= _CPU_WINDOW_SECONDS:
-            self._cpu_share, self._cpu_mark = (cpu - self._cpu_mark[1]) / elapsed, (now, cpu)
-        gauges = self._gauges()
-        waiting = gauges["calls_waiting"] or any(r.is_silent for pool in self.players.pools for r in pool.replicas)
-        bottleneck = "cpu" if self._cpu_share > _BUSY_CPU else "endpoints" if waiting else None
-        self.report.update(self.step, bottleneck or otherwise_held_by, gauges)
+        if not self._rounds.due("show"):
+            return
+        load = self.venue.load()
+        waiting = load.calls_waiting or load.silent
+        bottleneck = "cpu" if load.cpu_share > _BUSY_CPU else "endpoints" if waiting else otherwise_held_by
+        self.report.update(self.step, bottleneck, self._gauges(), self.venue.status)
 
     def _gauges(self) -> dict[str, float]:
-        counts, pools = self.players.counts(), self.players.pools
-        replicas = [replica for pool in pools for replica in pool.replicas]
+        load = self.venue.load()
         return {
-            **{name: counts[name] for name in ("calls", "retries", "prompt_tokens", "reply_tokens")},
+            **{name: self.players.counts[name] for name in ("calls", "retries", "prompt_tokens", "reply_tokens")},
             "cohorts_in_play": sum(not task.done() for task in self._in_play),
             "rows_queued": self.rows_queued,
-            "calls_waiting": sum(pool.queue.depth() for pool in pools),
-            "calls_in_flight": sum(replica.busy.total() for replica in replicas),
-            "replicas_in_trouble": sum(replica.trouble_since is not None for replica in replicas),
+            "calls_waiting": load.calls_waiting,
+            "calls_in_flight": load.calls_in_flight,
+            "replicas_in_trouble": load.replicas_in_trouble,
             "cost": self.players.budget.spent,
-            "cpu_share": self._cpu_share,
+            "cpu_share": load.cpu_share,
+            **self.venue.gauges(),
         }
-
-    def _groups(self, played: PlayedCohort) -> list[Group]:
-        policy = self.players.policy
-        params = policy.sampling.model_dump(exclude={"seed"}) | {"max_tokens": policy.max_reply_tokens}
-        return [
-            group
-            for seat in played.records[0].setup.policy_seats
-            for group in groups_of(
-                played.records,
-                seat,
-                generation_params=params,
-                with_messages=self.env.include_messages,
-                discount=self.env.discount if self.env.credit == "to_go" else None,
-            )
-        ]

@@ -14,6 +14,10 @@ class Ratios:
         self._sums[name] = self._sums.get(name, 0) + amount
         self.counts[name] = self.counts.get(name, 0) + count
 
+    def merge(self, other: "Ratios") -> None:
+        for name, amount in other._sums.items():
+            self.add(name, amount, other.counts[name])
+
     def values(self) -> dict[str, float]:
         return {name: amount / self.counts[name] for name, amount in self._sums.items() if self.counts[name]}
 

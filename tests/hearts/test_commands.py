@@ -111,7 +111,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "pyspiel", None)
     with pytest.raises(SystemExit, match="2"):
         main(SPEC, ["evaluate", "--env.policy", "duck"])
-    assert "pip install 'turnhall[hearts]'" in capsys.readouterr().err and not Path("evals").exists()
+    assert "pip install '.[hearts]'" in capsys.readouterr().err and not Path("evals").exists()
 
 
 def test_the_spec_imports_nothing_slow():

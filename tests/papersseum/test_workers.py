@@ -61,7 +61,7 @@ def test_without_the_extra_help_works_and_playing_names_the_install_command():
     code = "import runpy, sys; sys.modules['papersseum'] = None; runpy.run_module('envs.papersseum')"
     assert "--env.death_penalty" in python(code, "process", "--help").stdout
     refused = python(code, "prompt")
-    assert refused.returncode == 2 and "pip install 'turnhall[papersseum]'" in refused.stderr
+    assert refused.returncode == 2 and "pip install '.[papersseum]'" in refused.stderr
 
 
 def test_another_engine_is_refused(monkeypatch):

@@ -68,7 +68,10 @@ class Sample:
 class FakeEndpoint:
     """`kind` is vllm, sglang, llamacpp, atropos or openai. `fault(body)` names what goes wrong with a call."""
 
-    def __init__(self, kind="vllm", *, reply=play_from_menu, model=MODEL, context=8192, key=None, keep=True):
+    def __init__(
+        self, kind="vllm", *, reply=play_from_menu, model=MODEL, context=8192, key=None, keep=True, host="127.0.0.1"
+    ):
+        self.host = host
         self.kind, self.reply, self.model, self.context, self.key = kind, reply, model, context, key
         self.fault = lambda body: None
         self.delay = lambda: 0
@@ -86,7 +89,7 @@ class FakeEndpoint:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"http://{self.host}:{self.port}/v1"
 
     @property
     def decisions(self):
@@ -119,7 +122,7 @@ class FakeEndpoint:
             app.router.add_post(route.path, self._handler(route))
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=2048).start()
+        await web.TCPSite(self._runner, self.host, self.port, backlog=2048).start()
         self.port = self._runner.addresses[0][1]
 
     def _refusal(self, request):

@@ -31,9 +31,10 @@ def dead_url():
     return f"http://127.0.0.1:{_held_socket().getsockname()[1]}"
 
 
-def fetch(url, body=None):
+def fetch(url, body=None, method=None):
     data = None if body is None else json.dumps(body).encode()
-    with urllib.request.urlopen(urllib.request.Request(url, data, {"Content-Type": "application/json"})) as response:
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"}, method=method)
+    with urllib.request.urlopen(request) as response:
         return json.load(response)
 
 

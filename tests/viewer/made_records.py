@@ -84,4 +84,6 @@ class Match:
             power: Standing({"centers": scores.get(power, len(own))}, self.position.winner == power)
             for power, own in self.position.centers.items()
         }
-        return self.add(End(status="finished", outcomes=ScoreSheet(EnvConfig(), None, self.record).outcomes(standings)))
+        return self.add(
+            End(status="finished", outcomes=ScoreSheet(EnvConfig(), None, self._recorder).outcomes(standings))
+        )

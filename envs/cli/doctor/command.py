@@ -17,7 +17,8 @@ from envs.run.environment import Environment
 from envs.run.limits import Limit, check_fit
 from envs.run.rollout_client import RolloutClient, ServerAway
 from envs.run.roster import optional_template, seated_models
-from envs.run.serve import check_batch, check_servable, small_batch_warning
+from envs.run.serve import check_batch, check_servable
+from envs.run.sizing import small_batch_warning
 from proxy.chat import Model
 from proxy.errors import SetupError
 

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import AliasChoices, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, model_validator
 
-from proxy.endpoint import AnyCase, Endpoint, ReasoningEffort, Settings, Url, UserPath
+from proxy.endpoint import HOST_AND_PORT, AnyCase, Endpoint, ReasoningEffort, Settings, Url, UserPath
 
 # The name by which records, metrics and line-ups know the model that is trained or evaluated.
 POLICY = "policy"
@@ -23,6 +23,15 @@ def split_names(value: object) -> object:
 def seats_field(*other_names: str, default: str) -> Any:
     """`training_seats`, under a game's own names for it too."""
     return Field((default,), min_length=1, validation_alias=AliasChoices(*other_names, "training_seats"))
+
+
+def _check_ray_address(address: str) -> str:
+    address = address.strip()
+    if address.lower() == "auto":
+        return "auto"
+    if not ((parts := HOST_AND_PORT.fullmatch(address)) and parts[2]):
+        raise ValueError("write the head's HOST:PORT as `ray start` prints it, such as 10.0.0.5:6379, or `auto`")
+    return address
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
@@ -139,6 +148,12 @@ class EnvConfig(Settings):
     endpoint_patience: float = Field(900, ge=0)
     """Seconds that a match waits while every replica of a model is down, before it becomes void."""
 
+    # Many processes
+    workers: int = Field(0, ge=0, le=4096)
+    """Play in this many Ray actors, which needs the `ray` extra. 0: in this process."""
+    ray_address: Annotated[str, AfterValidator(_check_ray_address)] | None = None
+    """The cluster that they run on: its head's HOST:PORT, or `auto`. Unset: a Ray of their own, on this machine."""
+
     # Outputs
     data_path_to_save_groups: UserPath | None = None
     """A JSONL file for the groups. For process the default is data/<game>.jsonl."""
@@ -173,6 +188,8 @@ class EnvConfig(Settings):
             raise ValueError("thinking_mode and chat_template_kwargs.enable_thinking disagree; keep one")
         if self.opponent_pool is not None and not any(lineup.weight for lineup in self.opponent_pool):
             raise ValueError("opponent_pool has no line-up with a positive weight; give one a weight above 0")
+        if self.ray_address and not self.workers:
+            raise ValueError("ray_address has no effect without workers; say how many")
         if self.discount != 1 and self.credit != "to_go":
             raise ValueError("discount has no effect without credit: to_go; set that too")
         if self.horizon and (why := self.why_only_the_end_scores()):

@@ -53,7 +53,7 @@ class RemoteDeal:
         except (GaveUp, CapReached) as error:
             self._failed = True
             if isinstance(error, GaveUp) and not self._counts["failed"]:
-                log.warning("In %s duck plays, since a call failed: %s", self._recorder.record.setup.match_id, error)
+                log.warning("In %s duck plays, since a call failed: %s", self._recorder.setup.match_id, error)
 
     def settle(self, view: View) -> Card:
         """The card to send now, whether or not the policy has answered."""
@@ -74,7 +74,7 @@ class RemoteDeal:
 
     def finish(self, ending: Ending) -> Record:
         self._record_step(frame_of(dict.fromkeys(SEATS, ()), (), ending.piles, ending.penalties, self._played))
-        final, (seat,) = standings(ending.penalties, ending.piles), self._recorder.record.setup.policy_seats
+        final, (seat,) = standings(ending.penalties, ending.piles), self._recorder.setup.policy_seats
         cards = {f"{kind}_cards": float(self._counts[kind]) for kind in CARD_KINDS}
         final[seat] = replace(final[seat], stats={**final[seat].stats, **cards})
         return self.end(End(status="finished", outcomes=self._sheet.outcomes(final)))

@@ -95,7 +95,7 @@ class RemoteSeat:
         recorder = Recorder(setup, self._folder.record_path(setup))
         players = {POLICY: self._policy, _OTHER_PLAYER: _never_asked}
         table = Table(recorder, players, grow=self._env.transcript == "grow")
-        return RemoteDeal(recorder, table, ScoreSheet(self._env, self._reward, recorder.record))
+        return RemoteDeal(recorder, table, ScoreSheet(self._env, self._reward, recorder))
 
     def _setup(self, number: int, view: View) -> Setup:
         return Setup(

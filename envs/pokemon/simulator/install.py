@@ -11,6 +11,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from envs.core.extras import import_extra
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -50,10 +51,7 @@ def ensure_installed() -> Installation:
 
 
 def packages_folder() -> Path:
-    try:
-        from platformdirs import user_cache_path
-    except ImportError:
-        raise SetupError("Pokémon needs its extra. In turnhall's folder, run: pip install '.[pokemon]'") from None
+    user_cache_path = import_extra("platformdirs", "pokemon", "Pokémon").user_cache_path
     cache = Path(os.environ.get("TURNHALL_CACHE") or user_cache_path("turnhall")).expanduser().absolute()
     return cache / f"pkmn-{PACKAGES['@pkmn/sim']}-{zlib.crc32(json.dumps(PACKAGES).encode()):08x}"
 

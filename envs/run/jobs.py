@@ -1,0 +1,78 @@
+"""What is played, as plain data that any process can take up. Each job gives back plain data too."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from envs.core.disk import Disk
+from envs.core.record import Record, Setup
+from envs.core.recorder import Recorder
+from envs.evaluation.samples import Sample, sample_of
+from envs.run.environment import Environment
+from envs.run.harvest import Harvest, harvest_of
+from envs.run.record_store import record_path
+from envs.run.roster import Roster
+from envs.training.metrics import Ratios, add_model_conduct
+
+Result = TypeVar("Result", covariant=True)
+
+
+class Job(Protocol[Result]):
+    @property
+    def name(self) -> str: ...
+
+    async def run(self, environment: Environment, roster: Roster, disk: Disk) -> Result: ...
+
+
+@dataclass(frozen=True)
+class CohortJob:
+    setups: list[Setup]
+    # For the records. None: they are not saved.
+    folder: Path | None
+
+    @property
+    def name(self) -> str:
+        return self.setups[0].cohort_id
+
+    async def run(self, environment: Environment, roster: Roster, disk: Disk) -> Harvest:
+        def recorder_for(setup: Setup) -> Recorder:
+            return Recorder(setup, self.folder and record_path(self.folder, setup), disk=disk)
+
+        recorders = await environment.play_cohort(self.setups, roster, recorder_for)
+        async with environment.unpacking:
+            return await harvest_of(recorders, roster)
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """What an evaluation takes from a match that is finished or void."""
+
+    sample: Sample
+    conduct: Ratios
+    weight_versions: list[str]
+
+    @classmethod
+    def of(cls, record: Record) -> "Evaluated":
+        conduct, versions = Ratios(), []
+        if record.finished:
+            add_model_conduct(conduct, record)
+            versions = [version for call in record.policy_calls for version in call.weight_versions]
+        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)))
+
+
+@dataclass(frozen=True)
+class MatchJob:
+    """One attempt at a match of an evaluation. It gives None where the spending cap stopped it."""
+
+    setup: Setup
+    path: Path | None
+    earlier: Record | None
+
+    @property
+    def name(self) -> str:
+        return self.setup.match_id
+
+    async def run(self, environment: Environment, roster: Roster, disk: Disk) -> Evaluated | None:
+        recorder = Recorder(self.setup, self.path, self.earlier, disk)
+        end = await environment.play_match(recorder, roster)
+        return None if end.status == "stopped" else Evaluated.of(recorder.record)

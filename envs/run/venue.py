@@ -1,0 +1,101 @@
+"""Where jobs are played: in this process, or by workers."""
+
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from envs.core.disk import DISK
+from envs.run.environment import Environment
+from envs.run.jobs import Job
+from envs.run.players import Players
+from envs.run.roster import Roster
+from proxy.pool import Pool
+
+Result = TypeVar("Result")
+
+_CPU_WINDOW_SECONDS = 2
+
+
+class WorkerLost(Exception):
+    """The job's worker is gone, and will never give its result. What it had written so far stays."""
+
+
+@dataclass(frozen=True)
+class Load:
+    """How the calls and the CPU stand just now."""
+
+    calls_waiting: int = 0
+    calls_in_flight: int = 0
+    replicas_in_trouble: int = 0
+    # A replica holds calls and has long answered none.
+    silent: bool = False
+    # Of the busiest event loop.
+    cpu_share: float = 0.0
+
+
+class LoadMeter:
+    """Read it on the event loop's own thread."""
+
+    def __init__(self) -> None:
+        self._mark = (time.monotonic(), time.thread_time())
+        self._cpu_share = 0.0
+
+    def read(self, pools: Iterable[Pool]) -> Load:
+        now, cpu, pools = time.monotonic(), time.thread_time(), list(pools)
+        if (elapsed := now - self._mark[0]) >= _CPU_WINDOW_SECONDS:
+            self._cpu_share, self._mark = (cpu - self._mark[1]) / elapsed, (now, cpu)
+        replicas = [replica for pool in pools for replica in pool.replicas]
+        return Load(
+            calls_waiting=sum(pool.queue.depth() for pool in pools),
+            calls_in_flight=sum(replica.busy.total() for replica in replicas),
+            replicas_in_trouble=sum(replica.trouble_since is not None for replica in replicas),
+            silent=any(replica.is_silent for replica in replicas),
+            cpu_share=self._cpu_share,
+        )
+
+
+class Venue(Protocol):
+    async def play(self, job: Job[Result], roster: Roster) -> Result:
+        """The job's records are on this machine's disk by the time that it returns or raises."""
+
+    def load(self) -> Load: ...
+
+    def gauges(self) -> dict[str, float]:
+        """What it adds to W&B."""
+
+    def status(self) -> dict[str, str]:
+        """What it adds to the status."""
+
+
+class ThisProcess:
+    def __init__(self, environment: Environment, players: Players) -> None:
+        self._environment = environment
+        self._players = players
+        self._meter = LoadMeter()
+
+    async def play(self, job: Job[Result], roster: Roster) -> Result:
+        return await job.run(self._environment, roster, DISK)
+
+    def load(self) -> Load:
+        return self._meter.read(self._players.pools)
+
+    def gauges(self) -> dict[str, float]:
+        return {}
+
+    def status(self) -> dict[str, str]:
+        return {}
+
+
+@asynccontextmanager
+async def open_venue(environment: Environment, players: Players) -> AsyncIterator[Venue]:
+    """For players that are seated."""
+    if environment.env.workers:
+        from envs.run.workers.crew import hired_crew
+
+        async with hired_crew(environment, players) as crew:
+            yield crew
+    else:
+        async with aclosing(environment):
+            yield ThisProcess(environment, players)

@@ -1,0 +1,133 @@
+"""The Ray actor. It plays the jobs that it is sent, and touches none of the run's files."""
+
+import asyncio
+import logging
+import os
+import socket
+import traceback
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from envs.core.disk import Disk
+from envs.core.tasks import cancel_all, short_collections
+from envs.run.venue import LoadMeter
+from envs.run.workers.kit import Kit
+from envs.run.workers.messages import HEARTBEAT_SECONDS, Heartbeat, Mail, PoolPlan, Terms, Write
+from envs.run.workers.mirror import Mirror
+from proxy.errors import SetupError
+
+
+class _RelayedDisk(Disk):
+    def __init__(self) -> None:
+        self._writes: list[Write] = []
+        # Each file's last write, while more can be added to it.
+        self._open: dict[Path, bytearray] = {}
+
+    def create(self, path: Path, lines: bytes) -> None:
+        self._open[path] = bytearray(lines)
+        self._writes.append(("create", path, self._open[path]))
+
+    def append(self, path: Path, lines: bytes) -> None:
+        if path not in self._open:
+            self._open[path] = bytearray()
+            self._writes.append(("append", path, self._open[path]))
+        self._open[path] += lines
+
+    def cut_back(self, path: Path, whole_lines: int) -> None:
+        self._open.pop(path, None)
+        self._writes.append(("cut_back", path, whole_lines))
+
+    def drain(self) -> list[Write]:
+        writes, self._writes, self._open = self._writes, [], {}
+        return writes
+
+
+class _RelayedLog(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[tuple[int, str]] = []
+        for package in ("envs", "proxy"):
+            logger = logging.getLogger(package)
+            logger.handlers, logger.propagate = [self], False
+            logger.setLevel(logging.INFO)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append((record.levelno, record.getMessage()))
+
+
+class Worker:
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._disk = _RelayedDisk()
+        self._log = _RelayedLog()
+        self._jobs: dict[int, asyncio.Task[Any]] = {}
+        self._results: dict[int, Any] = {}
+        self._errors: dict[int, BaseException] = {}
+        self._plans: dict[int, PoolPlan] = {}
+        self._settings = ExitStack()
+
+    async def place(self) -> str:
+        return f"process {os.getpid()} on {socket.gethostname()}"
+
+    async def start(self, kit: Kit, terms: Terms, mail: Mail, strict: bool) -> str | None:
+        """What keeps it from playing, if anything."""
+        from ray import cloudpickle
+
+        self._meter, self._ended = LoadMeter(), asyncio.Event()
+        try:
+            self._environment = kit.unpack(cloudpickle)
+            env = self._environment.env
+            self._mirror = Mirror(self._index, env.workers, env.endpoint_patience)
+            await self.take(terms, mail, strict=strict)
+        except SetupError as error:
+            return str(error)
+        self._settings.enter_context(short_collections())
+        return None
+
+    async def take(self, terms: Terms, mail: Mail, *, strict: bool = False) -> None:
+        """The run sends no more until this has returned."""
+        mirror = self._mirror
+        mirror.allowance.renew(terms.allowance, terms.spent_out)
+        for number in mail.cancelled:
+            if number in self._jobs:
+                self._jobs[number].cancel()
+        await mirror.learn(mail.templates)
+        if terms.pools is not None:
+            self._plans = terms.pools
+            await mirror.follow(terms.pools, strict=strict)
+        for number, job in mail.jobs.items():
+            roster = mirror.roster(terms.seatings[number])
+            self._jobs[number] = asyncio.create_task(job.run(self._environment, roster, self._disk))
+            self._jobs[number].add_done_callback(partial(self._keep_result, number))
+        await mirror.keep_up(self._plans)
+
+    async def heartbeat(self) -> Heartbeat:
+        """It comes early when a job ends."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), HEARTBEAT_SECONDS)
+        self._ended.clear()
+        mirror = self._mirror
+        load = self._meter.read(mirror.pools.values())
+        logs, results, errors, counts = self._log.lines, self._results, self._errors, mirror.counts.copy()
+        self._log.lines, self._results, self._errors = [], {}, {}
+        mirror.counts.clear()
+        return Heartbeat(self._disk.drain(), results, errors, logs, counts, mirror.allowance.spent, load)
+
+    async def close(self) -> None:
+        await cancel_all(self._jobs.values())
+        await self._environment.aclose()
+        await self._mirror.close()
+
+    def _keep_result(self, number: int, task: asyncio.Task[Any]) -> None:
+        del self._jobs[number]
+        if task.cancelled():
+            self._results[number] = None
+        elif (error := task.exception()) is None:
+            self._results[number] = task.result()
+        elif isinstance(error, SetupError | OSError):
+            self._errors[number] = (SetupError if isinstance(error, SetupError) else OSError)(str(error))
+        else:  # Its own type may not survive the way back.
+            self._errors[number] = RuntimeError("in a worker:\n" + "".join(traceback.format_exception(error)))
+        self._ended.set()

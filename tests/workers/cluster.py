@@ -1,0 +1,53 @@
+"""A Ray of two hosts, for use inside the sandbox. All its CPUs are on the far one, which cannot see our files."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+NEAR, FAR = "10.77.0.1", "10.77.0.2"
+ADDRESS = f"{NEAR}:6379"
+# With an address of its own, a host has no need to look for one.
+MANY_HOSTS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+_START = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-gpus=0", "--object-store-memory=100000000"]
+
+
+def _node(command, log):
+    with log.open("w") as output:
+        environment = os.environ | MANY_HOSTS | {"PYTHONPATH": ""}
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment, cwd="/")
+
+
+def _wait_for(text, node, log):
+    deadline = time.monotonic() + 120
+    while text not in log.read_text():
+        assert node.poll() is None and time.monotonic() < deadline, log.read_text()
+        time.sleep(0.05)
+
+
+@contextmanager
+def two_hosts(hidden):
+    """`hidden` is a folder that is empty on the far host."""
+    logs = [Path.home() / f"{name}.log" for name in ("near", "far")]
+    script = 'mount -t tmpfs none "$0" && echo apart && read wired && exec "$@"'
+    join = [*_START, f"--address={ADDRESS}", f"--node-ip-address={FAR}", "--num-cpus=2"]
+    nodes = [far := _node(["unshare", "--net", "--mount", "sh", "-c", script, hidden, *join], logs[1])]
+    try:
+        _wait_for("apart", far, logs[1])
+        subprocess.run(["ip", "link", "add", "near", "type", "veth", "peer", "far", "netns", str(far.pid)], check=True)
+        for enter, name, address in (([], "near", NEAR), (["nsenter", "--net", f"--target={far.pid}"], "far", FAR)):
+            steps = f"address add {address}/24 dev {name}\nlink set {name} up\nlink set lo up\n"
+            subprocess.run([*enter, "ip", "-batch", "-"], input=steps, text=True, check=True)
+        head = [*_START, "--head", f"--node-ip-address={NEAR}", "--num-cpus=0", "--include-dashboard=false"]
+        nodes.append(_node(head, logs[0]))
+        _wait_for("Ray runtime started", nodes[1], logs[0])
+        far.stdin.write(b"\n")
+        far.stdin.flush()
+        _wait_for("Ray runtime started", far, logs[1])
+        yield
+    finally:
+        for node in nodes:
+            node.kill()
+            node.wait()

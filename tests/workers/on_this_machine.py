@@ -1,0 +1,43 @@
+"""Runs that start a Ray of their own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.runs import groups, records, trained_spans, until, write_config
+from tests.workers.support import only_in_the_sandbox, started
+
+pytestmark = only_in_the_sandbox
+TURNHALL = Path(sys.executable).with_name("turnhall")
+
+
+def ray_processes():
+    commands = [path.read_bytes() for path in Path("/proc").glob("[0-9]*/cmdline")]
+    return [command for command in commands if b"/ray/" in command or command.startswith(b"ray::")]
+
+
+async def test_a_harness_is_trained_through_workers_beside_a_proxy_py(fake):
+    Path("proxy.py").write_text("raise SystemExit('the wrong proxy')")
+    harness = Path(__file__).parents[2] / "examples/harness.py"
+    env = {"command": [sys.executable, str(harness)], "total_steps": 2, "group_size": 2, "use_wandb": False}
+    policy = fake(reply=lambda prompt, rng: str(rng.randrange(100)))
+    Path("config.yaml").write_text(json.dumps({"env": env, "openai": policy.entry()}))
+    with started([TURNHALL, "external", "process", "--config", "config.yaml", "--env.workers", 1]) as run:
+        run.finish()
+    assert len(records()) == 4 and all(map(trained_spans, written := groups("data/external.jsonl"))) and written
+    await until(lambda: not ray_processes(), 20)
+
+
+async def test_it_listens_on_loopback_alone_and_winds_down_when_its_whole_group_is_signalled():
+    write_config([], policy="dumbbot", max_game_turns=5, total_steps=10**6, workers=2)
+    with started([TURNHALL, "diplomacy", "process", "--config", "config.yaml"]) as run:
+        await until(lambda: run.alive() and any(path.stat().st_size for path in Path().glob("data/*")))
+        listening = subprocess.check_output(["ss", "-Hltn"], text=True).splitlines()
+        assert listening and all("127.0.0.1" in line.split()[3] for line in listening), listening
+        os.killpg(run.process.pid, signal.SIGINT)
+        run.finish()
+    assert {record.end.status for record in records()} == {"finished", "stopped"}
+    await until(lambda: not ray_processes(), 20)
