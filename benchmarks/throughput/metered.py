@@ -1,6 +1,6 @@
 """`process` in a new interpreter, metered from its first match to its end. Linux only.
 
-Records, the file of groups and offline W&B are all on.
+Records, the file of groups and offline W&B are all on, unless the config says otherwise.
 """
 
 import asyncio
@@ -13,6 +13,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from envs.cli.main import PROCESS_DEFAULTS
+from envs.core.config.source import ConfigSource
+from envs.diplomacy.spec import SPEC
+from envs.run.process import process
+
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"WANDB_MODE": "offline", "PYTHONPATH": str(ROOT)}
 _PULSE_SECONDS = 0.005
@@ -21,6 +26,7 @@ _PULSE_SECONDS = 0.005
 @dataclass
 class Metered:
     cpu_seconds: float
+    # Until the last cohort was written.
     wall_seconds: float
     # The peak of resident memory, over what it was before the first match.
     growth_mb: float
@@ -28,10 +34,10 @@ class Metered:
     worst_lag_ms: float
 
 
-def metered(config, command="process", wrap=list):
+def metered(config):
     with tempfile.TemporaryDirectory(prefix="throughput-") as folder:
         Path(folder, "run.yaml").write_text(json.dumps(config))
-        words = wrap([sys.executable, "-m", __name__, command])
+        words = [sys.executable, "-m", __name__]
         run = subprocess.run(words, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
         if run.returncode:
             sys.exit(run.stderr)
@@ -42,28 +48,25 @@ def _resident_mb():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-async def _meter(command):
-    from envs.cli.evaluate import evaluate
-    from envs.core.config.source import ConfigSource
-    from envs.diplomacy.spec import SPEC
-    from envs.run.process import process
-
-    loaded = ConfigSource(SPEC, Path("run.yaml"), {}, {"ensure_scores_are_not_same": False}).load()
-    run = asyncio.create_task(process(loaded) if command == "process" else evaluate(SPEC, loaded.config))
+async def _meter():
+    loaded = ConfigSource(SPEC, Path("run.yaml"), {}, PROCESS_DEFAULTS).load()
+    # A worker's first records come a heartbeat late, but without W&B play begins as soon as the output is opened.
+    first_sign = "game_logs/*.jsonl" if loaded.config.env.use_wandb else "data/*.jsonl"
+    run = asyncio.create_task(process(loaded))
     lags, peak, playing = [], 0, False
     while not run.done():
         if not playing:
-            cpu, wall, memory = time.process_time(), time.monotonic(), _resident_mb()
+            cpu, began, memory = time.process_time(), time.time(), _resident_mb()
         due = time.monotonic() + _PULSE_SECONDS
         await asyncio.sleep(_PULSE_SECONDS)
-        if playing := playing or any(Path().glob("game_logs/*.jsonl")):
+        if playing := playing or any(Path().glob(first_sign)):
             lags.append(time.monotonic() - due)
-            peak = max(peak, _resident_mb()) if len(lags) % 20 == 1 else peak
+            peak = max(peak, _resident_mb()) if len(lags) % 10 == 1 else peak
     run.result()
     lags.sort()
-    spent = (time.process_time() - cpu, time.monotonic() - wall)
+    spent = (time.process_time() - cpu, Path("data/diplomacy.jsonl").stat().st_mtime - began)
     return Metered(*spent, peak - memory, 1000 * lags[int(0.99 * len(lags))], 1000 * lags[-1])
 
 
 if __name__ == "__main__":
-    Path("figures.json").write_text(json.dumps(vars(asyncio.run(_meter(sys.argv[1])))))
+    Path("figures.json").write_text(json.dumps(vars(asyncio.run(_meter()))))

@@ -21,7 +21,7 @@ _COMMANDS = {
     "doctor": "Check the endpoints, the tokenizer and the rollout server before GPU hours are spent.",
     "prompt": "Print a decision as a model would get it. Needs no endpoint.",
 }
-_PROCESS_DEFAULTS = {"ensure_scores_are_not_same": False, "include_messages": True}
+PROCESS_DEFAULTS = {"ensure_scores_are_not_same": False, "include_messages": True}
 
 
 def main(spec: GameSpec[Any], argv: Sequence[str] | None = None, prog: str | None = None) -> NoReturn:
@@ -111,7 +111,7 @@ def _run_on_files(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
 
 
 def _run(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
-    defaults = _PROCESS_DEFAULTS if arguments.command == "process" else {}
+    defaults = PROCESS_DEFAULTS if arguments.command == "process" else {}
     source = ConfigSource(spec, config_path(spec, arguments.config), read_flags(arguments), defaults)
     loaded = source.load()
     if arguments.command not in spec.commands or spec.commands[arguments.command].needs_engine:

@@ -66,6 +66,10 @@ class Server:
                     raise RuntimeError(f"did not start: {self._command}") from None
                 time.sleep(0.05)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.runs import COMMAND, groups, records, trained_spans, until, wandb_run, write_config
 from tests.support.servers import fetch
-from tests.workers.cluster import ADDRESS, MANY_HOSTS, NEAR, two_hosts
+from tests.workers.cluster import ADDRESS, NEAR, two_hosts
 from tests.workers.support import matches, only_in_the_sandbox, started
 
 pytestmark = only_in_the_sandbox
@@ -34,7 +34,7 @@ def _cluster(tmp_path_factory):
 
 
 def on_the_cluster(*words, workers=2, **variables):
-    return started([*words, "--env.workers", workers, "--env.ray_address", ADDRESS], **MANY_HOSTS, **variables)
+    return started([*words, "--env.workers", workers, "--env.ray_address", ADDRESS], **variables)
 
 
 def both_ways(*words, folder_flag):

@@ -1,0 +1,42 @@
+"""Whether the environment could ever keep a GPU waiting. Linux only; it needs two quiet cores.
+
+python -m benchmarks.throughput [calls] [crowd] [slots] [growth] [start] [workers]
+"""
+
+import os
+import subprocess
+import sys
+
+from benchmarks.throughput import playing, serving, starting
+from proxy.template import load_tokenizer
+from tests.support.fake_endpoint import MODEL
+from tests.support.sandbox import MARK, sandbox, why_unavailable
+
+PARTS = {
+    "calls": playing.calls,
+    "crowd": playing.crowd,
+    "slots": serving.slots,
+    "growth": playing.growth,
+    "start": starting.start,
+    "workers": lambda: (figure for part in (playing.workers, serving.slots_with_workers) for figure in part()),
+}
+
+
+def main(names):
+    if unknown := [name for name in names if name not in PARTS]:
+        sys.exit(f"There is no part named {unknown[0]}. Choose from: {', '.join(PARTS)}.")
+    if "workers" in names and MARK not in os.environ:
+        if why := why_unavailable():
+            sys.exit(f"Ray is run only in a network namespace, and {why}. Name the other parts.")
+        load_tokenizer(MODEL)  # Nothing can be downloaded in there.
+        with sandbox() as inside:
+            return subprocess.call(inside([sys.executable, "-m", "benchmarks.throughput", *names]))
+    missed = False
+    for name in names:
+        for figure in PARTS[name]():
+            print(figure, flush=True)
+            missed |= not figure.holds
+    return missed
+
+
+sys.exit(main(sys.argv[1:] or list(PARTS)))
