@@ -66,13 +66,15 @@ def crowd():
 
 
 def growth():
-    """Against `random`, no game ends early."""
-    with endpoint() as server:
-        base, calls = played(server, 16, opponent_models=["random"])
+    """Every unit holds, so that a late year is the same work as an early one, and no game ends before its time."""
+    with endpoint(moving=False) as server:
         for name, matches, years in (("matches", 160, 10), ("years", 16, 100)):
-            run, count = played(server, matches, opponent_models=["random"], max_game_turns=years)
-            details = f"{run.cpu_seconds:.1f} s against {base.cpu_seconds:.2f}, for {count / calls:.1f} times the calls"
-            yield Figure(f"CPU for ten times the {name}", run.cpu_seconds / base.cpu_seconds, details, 11)
+            # The machine's speed drifts, so the short run is made before and after.
+            before, calls = played(server, 16, opponent_models=["hold"])
+            run, count = played(server, matches, opponent_models=["hold"], max_game_turns=years)
+            base = statistics.fmean([before.cpu_seconds, played(server, 16, opponent_models=["hold"])[0].cpu_seconds])
+            details = f"{run.cpu_seconds:.1f} s against {base:.2f}, for {count / calls:.1f} times the calls"
+            yield Figure(f"CPU for ten times the {name}", run.cpu_seconds / base, details, 11)
 
 
 def workers():

@@ -1,10 +1,12 @@
 """How busy `serve` keeps an endpoint, with the shipped GPU config, the real rollout server and an eager trainer."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 from benchmarks.throughput.endpoint import endpoint
@@ -26,14 +28,15 @@ def cpu_seconds(pid):
 
 
 def train(server, serve, steps):
-    """The rows and tokens of that many batches."""
-    rows = []
-    while len(rows) < steps * BATCH_SIZE:
+    """The last batch. The others are not parsed, which would take CPU from what is measured."""
+    while steps:
         if serve.poll() is not None:
             sys.exit("serve has stopped")
-        rows += [len(row) for group in server.batch() for row in group["tokens"]]
-        time.sleep(0.05)
-    return len(rows), sum(rows)
+        with urllib.request.urlopen(f"{server.url}/batch") as response:
+            batch = response.read()
+        steps -= b"tokens" in batch
+        time.sleep(0.1)
+    return batch
 
 
 def served(workers):
@@ -54,7 +57,7 @@ def served(workers):
         try:
             train(server, serve, FIRST_STEP)
             began, before = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
-            rows, tokens = train(server, serve, LAST_STEP - FIRST_STEP)
+            batch = train(server, serve, LAST_STEP - FIRST_STEP)
             ended, after = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
             spans = [(max(start, began), min(end, ended)) for start, end in policy.calls() if end > began]
         finally:
@@ -62,9 +65,11 @@ def served(workers):
             serve.wait()
             server.stop()
     ours, theirs = (1000 * (late - early) for early, late in zip(before, after, strict=True))
+    rows = (LAST_STEP - FIRST_STEP) * BATCH_SIZE
+    tokens = sum(len(row) for group in json.loads(batch)["batch"] for row in group["tokens"]) / BATCH_SIZE
     details = (
-        f"{len(spans)} calls and {rows} rows of {tokens / rows:.0f} tokens in {ended - began:.0f} s; CPU ms of serve's "
-        f"own process: {ours / len(spans):.2f} a call, {ours / rows:.2f} a row; of the rollout server: {theirs / rows:.2f} a row"
+        f"{len(spans)} calls and {rows} rows of about {tokens:.0f} tokens in {ended - began:.0f} s; CPU ms a row: "
+        f"{ours / rows:.2f} in serve's own process, {theirs / rows:.2f} in the rollout server"
     )
     return sum(max(0, end - start) for start, end in spans) / SLOTS / (ended - began), details
 

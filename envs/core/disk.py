@@ -7,14 +7,20 @@ from pathlib import Path
 
 class Disk:
     def create(self, path: Path, lines: bytes) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(lines)
 
     def append(self, path: Path, lines: bytes) -> None:
         # A user may clear the folder to free the disk. A match whose record went with it plays on unrecorded.
-        with suppress(FileNotFoundError), os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "wb") as file:
-            file.write(lines)
+        with suppress(FileNotFoundError):
+            file = os.open(path, os.O_WRONLY | os.O_APPEND)  # A file object would double the cost.
+            try:
+                while lines:
+                    lines = lines[os.write(file, lines) :]
+            finally:
+                os.close(file)
 
     def cut_back(self, path: Path, whole_lines: int) -> None:
         """Drop the end, or half a line. Nothing is rewritten, so a kill at any moment loses no call."""

@@ -86,7 +86,11 @@ class Table:
             with suppress(CapReached):
                 readings[seat] = await self.ask(seat, turn, decisions[seat])
 
-        await gather_or_cancel(map(ask, decisions))
+        models = [seat for seat in decisions if isinstance(self._seated[seat], Chat)]
+        for seat in decisions:
+            if seat not in models:
+                await ask(seat)  # It never waits, and so needs no task.
+        await gather_or_cancel(map(ask, models))
         if len(readings) < len(decisions):
             raise CapReached
         return {seat: readings[seat] for seat in decisions}

@@ -6,6 +6,7 @@ So nothing is posted after a broken connection until the registration has been c
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -70,6 +71,7 @@ class _Registered(BaseModel):
 
 class _Receipt(BaseModel):
     status: str
+    buffered: int = 0
 
 
 @dataclass
@@ -139,19 +141,23 @@ class RolloutClient:
         self._step = status.current_step
         return status
 
-    async def post(self, group: bytes) -> Delivery:
-        """`group` is JSON. One that is `unsure` may be in the queue, and must never be posted again."""
+    async def post(self, groups: Sequence[bytes]) -> Delivery:
+        """Each group is JSON. Those that are `unsure` may be in the queue, and must never be posted again."""
         assert self.registration
-        body = b'{"env_id":%d,' % (self.registration.env_id or 0) + group.removeprefix(b"{")
+        opening = b'{"env_id":%d,' % (self.registration.env_id or 0)
+        body = b"[%b]" % b",".join(opening + group.removeprefix(b"{") for group in groups)
         try:
-            receipt = await self._call("POST", "/scored_data", _Receipt, body)
+            receipt = await self._call("POST", "/scored_data_list", _Receipt, body)
         except ServerAway as error:
             if error.reached:
-                log.warning("A group may not have reached the rollout server (%s). It is not sent again.", error)
+                log.warning(
+                    "%d group(s) may not have reached the rollout server (%s). They are not sent again.",
+                    *(len(groups), error),
+                )
             return "unsure" if error.reached else "unsent"
-        if receipt.status == "received":
+        if not receipt.buffered:
             return "sent"
-        log.warning("The rollout server holds a group back as %r: our id is now another's.", receipt.status)
+        log.warning("The rollout server holds groups back as of the wrong size: our id is now another's.")
         self._forget()
         return "unsure"
 

@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Coroutine
 from contextlib import aclosing, suppress
+from typing import Any, TypeVar
 
 from envs.core.config.schema import EnvConfig
 from envs.core.config.source import Loaded
-from envs.core.tasks import short_collections
+from envs.core.tasks import cancel_all, short_collections
 from envs.run.console import Every
 from envs.run.eval_schedule import eval_players
 from envs.run.gate import Backlog, Gate
@@ -26,7 +28,12 @@ from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
 
+Answer = TypeVar("Answer")
+
 _TICK_SECONDS = 0.2
+_SILENT_SECONDS = 0.4
+# One at a time could not keep up with a busy event loop. All of a post that breaks off are in doubt.
+_GROUPS_A_POST = 32
 _WAITING_SECONDS = 30
 _LAST_POSTS_SECONDS = 30
 
@@ -70,6 +77,8 @@ class _Server:
         self._gate = Gate(0, run.env.max_batches_offpolicy, run.env.min_batch_allocation or 0)
         self._trainer: TrainerInfo | None = None
         self._outbox: deque[ReadyGroup] = deque()
+        # At the server, by its last answer and what has been posted since.
+        self._queued: Backlog | None = None
         self._copy: JsonlFile | None = None
         self._waiting = Every(_WAITING_SECONDS)
         self._reported_rows = 0.0
@@ -140,8 +149,9 @@ class _Server:
         run, held_by = self._run, "rollout_server"
         await self._collect(0 if self._outbox and self._client.registered else _TICK_SECONDS)
         try:
-            status = await self._checked_status()
+            status = await self._playing_on(self._checked_status())
         except ServerAway as error:
+            self._queued = None
             self._say_waiting(error)
         else:
             self._evaluations.on_step(run.step, status.current_step)
@@ -151,16 +161,37 @@ class _Server:
                 log.info("The trainer has batches up to step %d, the last by total_steps.", self._last_step)
                 self._outbox.clear()
                 return False
-            unsent = len(self._outbox) * self._env.group_size
-            run.rows_queued = status.queue_size * self._env.group_size + unsent
-            backlog = Backlog(run.rows_queued, status.self_queue_size * self._env.group_size + unsent)
-            while run.has_room() and self._gate.is_open(backlog, run.in_play):
-                run.start_cohort()
-            held_by = "max_num_workers" if self._gate.is_open(backlog, run.in_play) else "gate"
-            await self._post_one()
+            self._queued = Backlog(
+                *(groups * self._env.group_size for groups in (status.queue_size, status.self_queue_size))
+            )
+            held_by = self._start_cohorts(self._queued)
+            await self._playing_on(self._post_some())
         run.report.totals["server_restarts"] = self._client.restarts
         run.show(held_by)
         return run.in_play > 0 or not run.at_cap()
+
+    def _start_cohorts(self, queued: Backlog) -> str:
+        """What keeps more from starting."""
+        run, backlog = self._run, queued.plus(len(self._outbox) * self._env.group_size)
+        run.rows_queued = backlog.rows
+        while run.has_room() and self._gate.is_open(backlog, run.in_play):
+            run.start_cohort()
+        return "max_num_workers" if self._gate.is_open(backlog, run.in_play) else "gate"
+
+    async def _playing_on(self, request: Coroutine[Any, Any, Answer]) -> Answer:
+        """Wait for the rollout server. If it is slow, cohorts go on being replaced."""
+        asking, patience = asyncio.create_task(request), _SILENT_SECONDS
+        try:
+            while not (await asyncio.wait([asking], timeout=patience))[0]:
+                patience = _TICK_SECONDS
+                await self._collect(0)
+                if self._queued:
+                    self._start_cohorts(self._gate.while_silent(self._queued))
+                self._run.show("rollout_server")
+        except BaseException:
+            await cancel_all([asking])
+            raise
+        return asking.result()
 
     async def _checked_status(self) -> QueueStatus:
         if not self._client.registered:
@@ -195,30 +226,32 @@ class _Server:
             self._gate.observe(harvest.rows)
             self._report_sizing()
 
-    async def _post_one(self) -> None:
-        if not self._outbox:
+    async def _post_some(self) -> None:
+        taken = [self._outbox.popleft() for _ in range(min(len(self._outbox), _GROUPS_A_POST))]
+        groups = [group for group in taken if group.longest_row <= self._run.players.policy.token_limit]
+        if dropped := len(taken) - len(groups):
+            log.warning("%d group(s) are dropped: the trainer came back with a lower max_token_len.", dropped)
+            self._run.report.totals["groups_lost"] += dropped
+        if not groups:
             return
-        group, totals = self._outbox.popleft(), self._run.report.totals
-        if group.longest_row > self._run.players.policy.token_limit:
-            log.warning("A group is dropped: the trainer came back with a lower max_token_len than its rows.")
-            totals["groups_lost"] += 1
-            return
+        self._queued = self._queued and self._queued.plus(len(groups) * self._env.group_size)
         # A stop that comes now must neither cut the post short nor forget how it went.
-        posting = asyncio.create_task(self._deliver(group))
+        posting = asyncio.create_task(self._deliver(groups))
         try:
             await asyncio.shield(posting)
         except asyncio.CancelledError:
             await posting
             raise
 
-    async def _deliver(self, group: ReadyGroup) -> None:
-        delivery = await self._client.post(group.json)
+    async def _deliver(self, groups: list[ReadyGroup]) -> None:
+        lines = [group.json for group in groups]
+        delivery = await self._client.post(lines)
         if delivery == "unsent":
-            self._outbox.appendleft(group)
+            self._outbox.extendleft(reversed(groups))
             return
-        self._run.report.totals[f"groups_{delivery}"] += 1
+        self._run.report.totals[f"groups_{delivery}"] += len(groups)
         if self._copy:
-            self._copy.append([group.json])
+            self._copy.append(lines)
 
     async def _send_what_is_finished(self) -> None:
         await self._collect(0)
@@ -226,7 +259,7 @@ class _Server:
             async with asyncio.timeout(_LAST_POSTS_SECONDS):
                 while self._outbox:
                     await self._checked_status()
-                    await self._post_one()
+                    await self._post_some()
         if self._outbox:
             log.warning("%d finished groups could not be sent.", len(self._outbox))
             self._run.report.totals["groups_lost"] += len(self._outbox)

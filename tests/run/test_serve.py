@@ -117,7 +117,7 @@ async def test_a_post_that_may_have_arrived_is_counted_and_never_repeated(fake, 
 
     async def lose_the_first_receipt(self, method, route, *rest):
         answer = await call(self, method, route, *rest)
-        if route == "/scored_data" and not lost:
+        if route == "/scored_data_list" and not lost:
             lost.append(route)
             self.in_doubt = True
             raise rollout_client.ServerAway("timed out")

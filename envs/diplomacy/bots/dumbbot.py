@@ -3,9 +3,10 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from itertools import pairwise
 
-from envs.diplomacy.bots.valuation import Valuation
+from envs.diplomacy.bots.valuation import valuation_of
 from envs.diplomacy.rules.board import neighbours
 from envs.diplomacy.rules.orders import Order, Unit, Verb
 from envs.diplomacy.rules.position import Position
@@ -30,14 +31,14 @@ class _Turn:
         self._position = position
         self._power = power
         self._rng = rng
-        self._valuation = Valuation(position, power)
+        self._valuation = valuation_of(position, power)
         self._own = {unit.province: unit for unit in position.units[power]}
         self._orders: dict[Unit, Order] = {}
         self._movers: dict[str, Unit] = {}  # by destination
 
     def _pick(self, nodes: Iterable[Unit], *, worst_first: bool = False) -> Unit:
         """The best node, or by chance a later one if their values are close."""
-        ranked = sorted(((self._valuation.value(node), node) for node in nodes), reverse=not worst_first)
+        ranked = sorted([(self._valuation.value(node), node) for node in nodes], reverse=not worst_first)
         for (value, node), (next_value, _) in pairwise(ranked):
             gap = _GAP_WEIGHT * abs((value - next_value) / value) if value else 0
             if not gap <= self._rng.random() < _STEP_DOWN_CHANCE:
@@ -124,5 +125,6 @@ class _Turn:
         return orders
 
 
-def _steps(unit: Unit) -> list[Unit]:
-    return [Unit(unit.kind, location) for location in neighbours(*unit)]
+@cache
+def _steps(unit: Unit) -> tuple[Unit, ...]:
+    return tuple(Unit(unit.kind, location) for location in neighbours(*unit))

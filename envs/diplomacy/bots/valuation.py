@@ -1,7 +1,8 @@
 """How much DumbBot wants a unit at each location."""
 
 from collections import Counter
-from operator import itemgetter
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 from envs.diplomacy.rules.board import CENTERS, neighbours
 from envs.diplomacy.rules.orders import REACH, Unit
@@ -22,9 +23,6 @@ _SPREAD = 5
 _NODES = tuple(REACH)
 _PROVINCES = tuple(node.province for node in _NODES)
 _INDEX = {node: index for index, node in enumerate(_NODES)}
-_ITSELF_AND_NEIGHBOURS = tuple(
-    itemgetter(_INDEX[node], *(_INDEX[Unit(node.kind, near)] for near in neighbours(*node))) for node in _NODES
-)
 
 
 def _size(centers: int) -> int:
@@ -38,41 +36,67 @@ class Valuation:
         sizes: dict[str | None, int] = {name: _size(len(own)) for name, own in position.centers.items()}
         sizes[None] = _size(len(CENTERS) - sum(map(len, position.centers.values())))
 
-        strength = _entrants(position, power)
+        entrants = _entrants(position)
+        strength = entrants[power]
         # The most units that any one enemy can move into each province.
         self.competition: Counter[str] = Counter()
-        threat: Counter[str] = Counter()
-        for enemy in position.units:
+        for enemy, own in entrants.items():
             if enemy != power:
-                for province, count in _entrants(position, enemy).items():
-                    self.competition[province] = max(self.competition[province], count)
-                    threat[province] = max(threat[province], sizes[enemy])
+                for province, count in own.items():
+                    if count > self.competition.get(province, 0):
+                        self.competition[province] = count
 
-        defence = {center: threat[center] for center in position.centers[power]}
+        def threat(center: str) -> int:
+            return max([sizes[enemy] for enemy, own in entrants.items() if enemy != power and center in own], default=0)
+
+        defence = {center: threat(center) for center in position.centers[power]}
         attack_weight, defence_weight = _ATTACK_AND_DEFENCE[position.season]
-        pull = {center: attack_weight * sizes[position.owner(center)] for center in CENTERS}
+        pull = dict.fromkeys(CENTERS, attack_weight * sizes[None])
+        for owner, centers in position.centers.items():
+            pull |= dict.fromkeys(centers, attack_weight * sizes[owner])
         pull |= {center: defence_weight * size for center, size in defence.items()}
-        self._values = _diffuse(pull, _PROXIMITY_WEIGHTS[position.season])
-
-        self._local = dict(defence)
-        if position.season != "W":
-            self._local = {p: strength[p] - self.competition[p] for p in (*strength, *self.competition)}
+        self._values = _diffusion(position.season)(pull)
+        self._winter = position.season == "W"
+        self._defence, self._strength = defence, strength
 
     def value(self, node: Unit) -> float:
-        return self._values[_INDEX[node]] + _LOCAL_WEIGHT * self._local.get(node.province, 0)
+        province = node.province
+        if self._winter:
+            local = self._defence.get(province, 0)
+        else:
+            local = self._strength.get(province, 0) - self.competition.get(province, 0)
+        return self._values[_INDEX[node]] + _LOCAL_WEIGHT * local
 
 
-def _entrants(position: Position, power: str) -> Counter[str]:
-    return Counter(province for unit in position.units[power] for province in REACH[unit])
+# The matches of a cohort begin in one position.
+valuation_of = lru_cache(maxsize=32)(Valuation)
 
 
-def _diffuse(pull: dict[str, int], weights: tuple[int, ...]) -> list[float]:
-    """Spread the centres' pull one move at a time, and add up the weighted stages."""
-    # Dividing once per stage keeps the sums whole, so they are the same on every Python.
-    stage = [pull.get(province, 0) for province in _PROVINCES]
-    values: list[float] = [weights[0] * pulled for pulled in stage]
-    for moves, weight in enumerate(weights[1:], start=1):
-        stage = [sum(around(stage)) for around in _ITSELF_AND_NEIGHBOURS]
-        scale = weight / _SPREAD**moves
-        values = [value + scale * pulled for value, pulled in zip(values, stage, strict=True)]
+@lru_cache(maxsize=4)  # The bots of one match are asked one after another.
+def _entrants(position: Position) -> dict[str, Counter[str]]:
+    return {
+        power: Counter([province for unit in units for province in REACH[unit]])
+        for power, units in position.units.items()
+    }
+
+
+@cache
+def _diffusion(season: str) -> Callable[[dict[str, int]], list[float]]:
+    """From the centres' pull to the nodes' values: it spreads one move at a time, and the weighted stages add up."""
+    import numpy as np
+
+    around = [[_INDEX[node], *(_INDEX[Unit(node.kind, near)] for near in neighbours(*node))] for node in _NODES]
+    sources, firsts = np.concatenate(around), np.cumsum([0, *map(len, around[:-1])])
+    weights = _PROXIMITY_WEIGHTS[season]
+    scales = np.array([[weight / _SPREAD**moves] for moves, weight in enumerate(weights)])
+
+    def values(pull: dict[str, int]) -> list[float]:
+        # Whole numbers until one product a stage, added in order, so that every machine gets the same values.
+        stages = np.empty((len(weights), len(_NODES)), dtype=np.int64)
+        stages[0] = [pull.get(province, 0) for province in _PROVINCES]
+        for moves in range(1, len(weights)):
+            np.add.reduceat(stages[moves - 1][sources], firsts, out=stages[moves])
+        summed: list[float] = np.add.accumulate(scales * stages)[-1].tolist()
+        return summed
+
     return values
