@@ -46,13 +46,13 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
 
 @contextmanager
 def short_collections() -> Iterator[None]:
-    """Keep the garbage collector off all that start-up made, and have it scan the matches in play but rarely.
+    """Keep the garbage collector off all that start-up made, and off the matches in play until objects pile up.
 
-    Scanning either would stall the loop for 0.1 s, and play makes next to no cycles.
+    Scanning either stalls the loop for 0.1 s, and play makes next to no cycles.
     """
     usual = gc.get_threshold()
     gc.freeze()
-    gc.set_threshold(2000, 10, 100)
+    gc.set_threshold(50_000, 4, 4)
     try:
         yield
     finally:
