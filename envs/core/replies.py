@@ -1,4 +1,4 @@
-"""The parts of a reply that mean the same in every game: thinking, notes and refused text."""
+"""The parts of a reply that mean the same in every game: thinking, tagged blocks, notes and refused text."""
 
 import re
 from dataclasses import dataclass
@@ -15,6 +15,25 @@ class Rejection:
 
     text: str
     reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """With no opening tag, `text` begins where the reply does; with no closing one, it runs to the end."""
+
+    text: str
+    opened: bool
+    closed: bool
+    # A whole block of the same tag came before it.
+    follows_another: bool
+
+
+def last_block(answer: str, tag: str) -> Block:
+    """The last, since a model may quote the tag or start afresh."""
+    opens, closes = (re.compile(f"<{slash}{tag}>", re.IGNORECASE) for slash in ("", "/"))
+    *before, rest = opens.split(answer)
+    text, *after = closes.split(rest, maxsplit=1)
+    return Block(text, bool(before), bool(after), any(map(closes.search, before[1:])))
 
 
 def after_thinking(reply: str, *, opened: bool = False) -> str:

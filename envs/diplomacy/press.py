@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 
 from envs.core.game import Reading
-from envs.core.replies import Rejection, one_line
+from envs.core.replies import Rejection, last_block, one_line
 from envs.diplomacy.decision import Question, spell_reply
 from envs.diplomacy.memory import EVERYONE
 from envs.diplomacy.rules.board import POWERS
 
-_OPENS = re.compile(r"<press>", re.IGNORECASE)
-_CLOSES = re.compile(r"</press>", re.IGNORECASE)
 _ADDRESSED = re.compile(r"[-*\s]{0,8}(?:to\s+)?([A-Za-z,&/ ]{1,80}?)\**\s{0,4}:\**(.*)", re.IGNORECASE)
 _BETWEEN_NAMES = re.compile(r"\s*(?:[,&/]|\bAND\b)\s*")
 _EVERYONE_WORDS = ("ALL", "EVERYONE", "GLOBAL", "PUBLIC")
@@ -34,14 +32,13 @@ class Press:
 class PressDecision(Question):
     def read(self, reply: str) -> Reading[Press]:
         answer, notes = self.read_notes(reply)
-        *before, rest = _OPENS.split(answer)
-        block, *after = _CLOSES.split(rest, maxsplit=1)
-        lines = block.split("\n") if before else []
-        rejected = [] if before else [Rejection(one_line(answer, _QUOTED_LENGTH), "there was no <press> block")]
-        if before and not after:
+        block = last_block(answer, "press")
+        lines = block.text.split("\n") if block.opened else []
+        rejected = [] if block.opened else [Rejection(one_line(answer, _QUOTED_LENGTH), "there was no <press> block")]
+        if block.opened and not block.closed:
             rejected.append(Rejection(one_line(lines.pop(), _QUOTED_LENGTH), "the block was not closed"))
         lines = list(filter(str.strip, lines))
-        if len(lines) > _MOST_LINES or any(map(_CLOSES.search, before[1:])):
+        if len(lines) > _MOST_LINES or block.follows_another:
             rejected.append(Rejection("<press>", f"only the last block is read, and only {_MOST_LINES} lines of it"))
         messages: dict[str, str] = {}
         for line in lines[:_MOST_LINES]:

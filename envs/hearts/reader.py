@@ -2,11 +2,11 @@
 
 import re
 
+from envs.core.replies import last_block
 from envs.hearts.cards import DECK, RANKS, SUIT_NAMES, SUIT_SIGNS, SUITS, Card
 
 _RANK_WORDS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "jack", "queen", "king", "ace")
 _OUTLINED_SIGNS = "♧♢♡♤"
-_OPENS, _CLOSES = re.compile(r"<card>", re.IGNORECASE), re.compile(r"</card>", re.IGNORECASE)
 # Punctuation is kept, so that no card is put together across it.
 _WORD = re.compile(f"[A-Za-z0-9]+|[{SUIT_SIGNS}{_OUTLINED_SIGNS}]|[,:;.!?]")
 _ARTICLE = re.compile(rf"\ba (?=[{SUIT_SIGNS}{_OUTLINED_SIGNS}])")
@@ -34,8 +34,8 @@ _CARDS = {spelling: card for card in DECK for spelling in _spellings(card)}
 
 def answer_in(reply: str) -> str:
     """The last <card> block, closed or not; with none, the whole reply."""
-    *before, last = _OPENS.split(reply)
-    return _CLOSES.split(last, maxsplit=1)[0] if before else reply
+    block = last_block(reply, "card")
+    return block.text if block.opened else reply
 
 
 def cards_in(text: str) -> list[Card]:

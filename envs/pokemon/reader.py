@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envs.core.game import Reading
-from envs.core.replies import Rejection, one_line
+from envs.core.replies import Rejection, last_block, one_line
 from envs.pokemon.dex import to_id
 from envs.pokemon.events import STATUSES
 from envs.pokemon.view import Choice, View
@@ -15,7 +15,6 @@ MAX_ENTRIES = 12
 _MAX_ANSWER, _MAX_WORDS, _MAX_QUOTE = 2000, 12, 60
 
 _TERA = r"tera(?:stall?i[sz](?:e|ed|ation))?"
-_OPENS, _CLOSES = re.compile(r"<choice>", re.IGNORECASE), re.compile(r"</choice>", re.IGNORECASE)
 _LEADING_TERA = re.compile(rf"^\s*({_TERA})\s*[,\n]", re.IGNORECASE)
 # What the menu says after a Pokémon's name, which a reply may copy.
 _STATE = re.compile(rf" (?:\d+% (?:Tera )?[A-Z][a-z]+(?:/[A-Z][a-z]+)?(?: (?:{'|'.join(STATUSES.values())}))?|fainted)")
@@ -55,12 +54,11 @@ def write_choice(choice: Choice, view: View) -> str:
 
 def _answer(reply: str, view: View) -> list[str]:
     """The entries of the last block, if there is one."""
-    *before, rest = _OPENS.split(reply)
-    answer, *after = _CLOSES.split(rest)
-    if not before:
-        return _untagged(answer[-_MAX_ANSWER:], view)
-    entries = _entries(answer[:_MAX_ANSWER], view)
-    return entries[:-1] if entries and not after and _may_go_on(entries[-1], view) else entries
+    block = last_block(reply, "choice")
+    if not block.opened:
+        return _untagged(block.text[-_MAX_ANSWER:], view)
+    entries = _entries(block.text[:_MAX_ANSWER], view)
+    return entries[:-1] if entries and not block.closed and _may_go_on(entries[-1], view) else entries
 
 
 def _untagged(text: str, view: View) -> list[str]:
