@@ -73,10 +73,8 @@ class Diplomacy:
     def _view(self, power: str) -> View:
         memory = self._memory
         press = tuple(letter for letter in memory.press if letter.is_seen_by(power))
-        notes, rejected = (
-            memory.notes.get(power, ""),
-            memory.rejected_press.get(power, ()) + memory.rejected.get(power, ()),
-        )
+        notes = memory.notes.get(power, "")
+        rejected = memory.rejected_press.get(power, ()) + memory.rejected.get(power, ())
         return View(self._position, power, memory.recent, notes, rejected, press, self._press_round)
 
     def _send(self, actions: Mapping[str, Press]) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 from envs.core.game import Frame
 from envs.core.record import Record
+from envs.diplomacy.memory import EVERYONE
 from envs.diplomacy.rules.board import HOMES, POWERS
 from envs.diplomacy.rules.orders import Order, Verb
 from envs.diplomacy.rules.position import Position
-from envs.diplomacy.rules.results import Outcome
+from envs.diplomacy.rules.results import NOT_PLAYED, Outcome
 from proxy.errors import SetupError
 
 Json = dict[str, Any]
@@ -21,7 +22,6 @@ _FAILURES = {
     Outcome.NO_CONVOY: "no convoy",
     Outcome.DISRUPTED: "disrupted",
 }
-_NOT_PLAYED = (Outcome.ILLEGAL, Outcome.REPLACED)
 
 
 def to_saved_game(record: Record) -> Json:
@@ -63,7 +63,7 @@ def _occupied(position: Position) -> dict[str, str]:
 
 
 def _message(sent: Json, phase: str, time: int) -> Json:
-    recipient = "GLOBAL" if sent["recipient"] == "ALL" else sent["recipient"]
+    recipient = "GLOBAL" if sent["recipient"] == EVERYONE else sent["recipient"]
     return {
         "sender": sent["sender"],
         "recipient": recipient,
@@ -79,7 +79,7 @@ def _phase(position: Position, holders: Mapping[str, str], played: Json, message
     for power, own in played.items():
         for result in own:
             # The format has no order for a waived build.
-            if result["outcome"] not in _NOT_PLAYED and (order := Order.parse(result["order"])).unit:
+            if result["outcome"] not in NOT_PLAYED and (order := Order.parse(result["order"])).unit:
                 orders[power].append(str(order))
                 given[order] = result
     stranded = {

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from envs.core.replies import Rejection
 from envs.diplomacy.memory import Letter, Played
-from envs.diplomacy.rules.board import CENTERS, POWERS, province_of
+from envs.diplomacy.rules.board import CENTERS, POWERS, SEASONS, province_of
 from envs.diplomacy.rules.orders import Order, Verb
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.rules.results import Outcome
 
-_SEASONS = {"S": "Spring", "F": "Autumn", "W": "Winter"}
 _ADJECTIVES = dict(
     zip(POWERS, ("Austrian", "English", "French", "German", "Italian", "Russian", "Turkish"), strict=True)
 )
@@ -35,7 +34,7 @@ class View:
 
 
 def phase_title(name: str) -> str:
-    return f"{_SEASONS[name[0]]} {name[1:-1]}" + (" retreats" if name.endswith("R") else "")
+    return f"{SEASONS[name[0]]} {name[1:-1]}" + (" retreats" if name.endswith("R") else "")
 
 
 def template_variables(view: View) -> dict[str, object]:

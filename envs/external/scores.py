@@ -42,10 +42,7 @@ def _scored_by(scorer: str, folder: Path) -> object:
     function = import_function("scorer", scorer)
     try:
         return function(folder)
-    except (
-        Exception,
-        SystemExit,
-    ) as error:  # It reads what the harness left, which a failed match may not have written.
+    except (Exception, SystemExit) as error:  # It reads what a failed match may not have written.
         raise GaveUp(f"the scorer {scorer} raised {type(error).__name__}: {error}") from None
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 # In the order of play, which is also the order of OpenSpiel's and hearts-gym's seat numbers.
 SEATS = ("NORTH", "EAST", "SOUTH", "WEST")
 SUITS = "CDHS"
-CLUBS, DIAMONDS, HEARTS, SPADES = range(len(SUITS))
+DIAMONDS, HEARTS = SUITS.index("D"), SUITS.index("H")
 SUIT_NAMES = ("clubs", "diamonds", "hearts", "spades")
 SUIT_SIGNS = "♣♦♥♠"
 RANKS = ("2", "3", "4", "5", "6", "7", "8", "9", "10", "J", "Q", "K", "A")
@@ -34,7 +34,7 @@ class Play(NamedTuple):
 
 DECK = tuple(Card(suit, rank) for suit in range(len(SUITS)) for rank in range(len(RANKS)))
 CARDS_BY_NAME = {str(card): card for card in DECK}
-TWO_OF_CLUBS, QUEEN_OF_SPADES = CARDS_BY_NAME["2C"], CARDS_BY_NAME["QS"]
+QUEEN_OF_SPADES = CARDS_BY_NAME["QS"]
 
 
 def names(cards: Iterable[Card]) -> list[str]:

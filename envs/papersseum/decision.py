@@ -48,8 +48,7 @@ class RouteDecision:
         return self.templates.wordings(constants, _template_variables(self.view), shedding(OPTIONAL_PARTS))
 
     def read(self, reply: str) -> Reading[Steering]:
-        reading = read_route(reply, self.config.max_waypoints)
-        return Reading(reading.action, reading.parts, reading.faults, reading.rejected)
+        return read_route(reply, self.config.max_waypoints)
 
     def write(self, action: Steering) -> str:
         return _write_handover(action.bot) if isinstance(action, Handover) else write_route(action)

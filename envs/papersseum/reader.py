@@ -4,7 +4,7 @@ import re
 
 from envs.core.game import Reading
 from envs.core.replies import Rejection, one_line
-from envs.papersseum.actions import Route
+from envs.papersseum.actions import Route, Steering
 from envs.papersseum.arena import SIZE, Cell
 
 MAX_GUARD = SIZE
@@ -37,7 +37,7 @@ def write_route(route: Route) -> str:
     return f"<waypoints>{waypoints}</waypoints>" + (f"\n<guard>{route.guard}</guard>" if route.guard else "")
 
 
-def read_route(reply: str, max_waypoints: int) -> Reading[Route]:
+def read_route(reply: str, max_waypoints: int) -> Reading[Steering]:
     """Each waypoint is a part, and so is a guard if there is one. An empty list is a legal part too."""
     openings = [*_OPENING.finditer(reply)] or [*_LABEL.finditer(reply)]
     if not openings:

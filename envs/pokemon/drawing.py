@@ -8,7 +8,7 @@ from markupsafe import Markup
 from envs.core.drawing import Deed, Drawing, Picture
 from envs.core.game import Frame
 from envs.pokemon.config import SEATS
-from envs.pokemon.events import STATUSES, describe, percent, weather_name
+from envs.pokemon.events import STATUSES, boost_names, condition_names, describe, percent, weather_name
 from envs.pokemon.protocol import parse_condition, parse_details, parse_line
 
 _COLOURS = {"p1": "#2a6fc9", "p2": "#d9622b"}
@@ -55,7 +55,7 @@ def _team(seat: str, before: Frame, after: Frame) -> Markup:
         (species, level, _), (health, status) = parse_details(details), parse_condition(condition)
         tags = [STATUSES.get(status, ""), tera_type and f"Tera {tera_type}"]
         if slot == 0:
-            tags += [f"{stat} {stage:+}" for stat, stage in side["boosts"].items() if stage] + side["effects"]
+            tags += boost_names(side["boosts"]) + side["effects"]
         members.append(
             _MEMBER.format(
                 look="fainted" if not health else "active" if slot == 0 else "benched",
@@ -68,9 +68,8 @@ def _team(seat: str, before: Frame, after: Frame) -> Markup:
                 band="high" if health > 0.5 else "middle" if health > 0.2 else "low",
             )
         )
-    conditions = [name if layers == 1 else f"{name} x{layers}" for name, layers in side["conditions"].items()]
     return Markup('<section class="card team" style="--seat:{}"><h2>{} {}</h2><ul>{}</ul></section>').format(
-        _COLOURS[seat], seat, _tags(conditions), Markup().join(members)
+        _COLOURS[seat], seat, _tags(condition_names(side["conditions"])), Markup().join(members)
     )
 
 

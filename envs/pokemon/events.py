@@ -1,4 +1,4 @@
-"""Lines of the log as short sentences, for prompts and pages."""
+"""A battle in words, for prompts and pages: the log as short sentences, and the names of what lasts."""
 
 from collections.abc import Iterable, Mapping
 
@@ -50,6 +50,14 @@ def percent(health: float) -> int:
 
 def weather_name(weather: str) -> str:
     return _WEATHERS.get(weather, weather)
+
+
+def boost_names(boosts: Mapping[str, int]) -> list[str]:
+    return [f"{stat} {stage:+}" for stat, stage in boosts.items() if stage]
+
+
+def condition_names(conditions: Mapping[str, int]) -> list[str]:
+    return [name if layers == 1 else f"{name} x{layers}" for name, layers in conditions.items()]
 
 
 def describe(lines: Iterable[Line], owners: Mapping[str, str]) -> list[str]:

@@ -45,7 +45,6 @@ class Pokemon:
     ability: str
     tera_type: str
     terastallized: bool
-    active: bool
     boosts: Mapping[str, int]
     known_stats: Mapping[str, int] = field(default_factory=dict)
 
@@ -160,7 +159,6 @@ class View:
             ability=self.dex.abilities.get(ability, ability),
             tera_type=entry.get("teraType", ""),
             terastallized=bool(tera),
-            active=side is not None,
             boosts=side.boosts if side else {},
             # The request gives the stats of its ordinary forme.
             known_stats={} if side and side.forme else entry["stats"],
@@ -181,7 +179,6 @@ class View:
             ability=(side and side.ability) or seen.ability,
             tera_type=seen.tera_type,
             terastallized=bool(seen.tera_type),
-            active=side is not None,
             boosts=side.boosts if side else {},
         )
 

@@ -6,8 +6,8 @@ from typing import Any
 from envs.core.prompts import Prompts, shedding
 from envs.pokemon.config import PokemonConfig, other
 from envs.pokemon.damage import effectiveness, move_type
-from envs.pokemon.events import STATUSES, describe, percent, weather_name
-from envs.pokemon.observer import MOVES_PER_SET, TEAM_SIZE, Side
+from envs.pokemon.events import STATUSES, boost_names, condition_names, describe, percent, weather_name
+from envs.pokemon.observer import MOVES_PER_SET, TEAM_SIZE
 from envs.pokemon.view import Choice, Pokemon, View
 from proxy.calls import Messages
 
@@ -42,8 +42,8 @@ def template_variables(view: View, likely_sets: bool) -> dict[str, object]:
         "foe_bench": foe_bench,
         "foe_unseen": max(0, TEAM_SIZE - 1 - len(foe_bench)),
         "field": weather + view.observer.field,
-        "own_side": _conditions(view.own_side),
-        "foe_side": _conditions(view.foe_side),
+        "own_side": condition_names(view.own_side.conditions),
+        "foe_side": condition_names(view.foe_side.conditions),
         "events": _newest(describe(view.recent, {view.seat: "your", other(view.seat): "foe"})),
         "moves": [_move(view, choice) for choice in view.moves],
         "tera_type": view.tera_type,
@@ -84,7 +84,7 @@ def _pokemon(view: View, pokemon: Pokemon) -> dict[str, Any]:
         "tera_type": pokemon.tera_type,
         "terastallized": pokemon.terastallized,
         "stats": pokemon.known_stats,
-        "boosts": [f"{stat} {stage:+}" for stat, stage in pokemon.boosts.items() if stage],
+        "boosts": boost_names(pokemon.boosts),
     }
 
 
@@ -101,10 +101,6 @@ def _move(view: View, choice: Choice) -> dict[str, object]:
         "pp": view.options["moves"][choice.slot - 1].get("pp"),
         "effectiveness": None if move.category == "status" else f"{effectiveness(view, move):g}",
     }
-
-
-def _conditions(side: Side) -> list[str]:
-    return [name if layers == 1 else f"{name} x{layers}" for name, layers in side.conditions.items()]
 
 
 def _newest(events: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def _read(path: Path) -> _Saved | str | None:
         return _Saved.model_validate(data)
     except OSError as error:
         return f"cannot be read: {error.strerror}. Check its permissions."
-    except (ValueError, ValidationError):
+    except ValueError:
         return "is damaged. Run the evaluation again in that folder to write it afresh."
 
 

@@ -8,10 +8,10 @@ from envs.core.game import Frame
 from envs.diplomacy.drawing.arrows import Ordered, arrows
 from envs.diplomacy.drawing.geography import HEIGHT, WIDTH, Point, stand
 from envs.diplomacy.drawing.svg import at, use
-from envs.diplomacy.rules.board import NAMES, POWERS
+from envs.diplomacy.rules.board import NAMES, POWERS, SEASONS
 from envs.diplomacy.rules.orders import KINDS, Order, Unit, Verb
 from envs.diplomacy.rules.position import Position
-from envs.diplomacy.rules.results import Outcome
+from envs.diplomacy.rules.results import NOT_PLAYED, Outcome
 
 # Land without a centre has no owner. It takes a paler shade from a centre nearby, so that countries show.
 _HINTERLANDS = {
@@ -33,9 +33,7 @@ _HINTERLANDS = {
     "VIE": ("BOH", "TYR"),
     "WAR": ("UKR",),
 }
-_SEASONS = {"S": "Spring", "F": "Autumn", "W": "Winter"}
 _PHASES = {"M": "movement", "R": "retreats", "A": "adjustments"}
-_NOT_PLAYED = (Outcome.ILLEGAL, Outcome.REPLACED)
 # A dislodged unit shares its province with the one that drove it out.
 _ASIDE = 18 - 16j
 
@@ -50,7 +48,7 @@ def draw(before: Frame, after: Frame | None) -> Picture:
     marks: list[str] = []
     for power, own in results.items():
         for result in own:
-            if result["outcome"] not in _NOT_PLAYED and (order := Order.parse(result["order"])).unit:
+            if result["outcome"] not in NOT_PLAYED and (order := Order.parse(result["order"])).unit:
                 start = stand(order.unit.location) + _ASIDE * (position.phase == "R")
                 orders.append(Ordered(order, order.unit, start, result["outcome"] != Outcome.OK))
                 marks += _marks(power, orders[-1], result)
@@ -66,7 +64,7 @@ def draw(before: Frame, after: Frame | None) -> Picture:
 def _caption(position: Position, *, ended: bool) -> str:
     if position.winner:
         return f"{position.winner.title()} wins in {position.year}"
-    date = f"{_SEASONS[position.season]} {position.year}"
+    date = f"{SEASONS[position.season]} {position.year}"
     return date if ended else f"{date}, {_PHASES[position.phase]}"
 
 

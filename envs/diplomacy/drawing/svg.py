@@ -15,8 +15,8 @@ def at(point: Point) -> str:
     return f'x="{point.real:.0f}" y="{point.imag:.0f}"'
 
 
-def use(symbol: str, point: Point, classes: str = "") -> str:
-    return f'<use href="#{symbol}" {at(point)} class="{classes}"/>'
+def use(symbol: str, point: Point) -> str:
+    return f'<use href="#{symbol}" {at(point)}/>'
 
 
 def curve(lines: Sequence[Line]) -> str:

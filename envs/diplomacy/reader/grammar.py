@@ -197,10 +197,7 @@ def _objection(verb: Verb, match: re.Match[str], tokens: list[Token], clause: in
             return CUT_SHORT
         if lost := _LOST_DESTINATION.match(kinds, end):
             return _diagnosis(lost[0], setting.cut)
-    if verb is Verb.HOLD and _values(match, tokens, "to", "p") not in (
-        [],
-        _values(match, tokens, "unit", "p"),
-    ):
+    if verb is Verb.HOLD and _values(match, tokens, "to", "p") not in ([], _values(match, tokens, "unit", "p")):
         return UNCLEAR
     if verb is Verb.MOVE:
         route = _route(match, tokens)[:-1] + _values(match, tokens, "by", "p")

@@ -22,6 +22,7 @@ _NEUTRAL_CENTERS = ("BEL", "BUL", "DEN", "GRE", "HOL", "NWY", "POR", "RUM", "SER
 CENTERS = frozenset(_NEUTRAL_CENTERS).union(*HOMES.values())
 SOLO_CENTERS = 18
 FIRST_YEAR = 1901
+SEASONS = {"S": "Spring", "F": "Autumn", "W": "Winter"}
 # Every other home centre starts with an army.
 OPENING_FLEETS = ("ANK", "BRE", "EDI", "KIE", "LON", "NAP", "SEV", "STP/SC", "TRI")
 

@@ -20,11 +20,9 @@ from envs.diplomacy.rules.board import (
 from envs.diplomacy.rules.movement import Movement
 from envs.diplomacy.rules.orders import IllegalOrder, Order, Unit
 from envs.diplomacy.rules.phase import Aftermath, Centers, Occupants, Orders, Phase, Retreats, Units
-from envs.diplomacy.rules.results import Outcome, Result
+from envs.diplomacy.rules.results import Result
 from envs.diplomacy.rules.retreats import Retreat
 from envs.diplomacy.rules.states import COMPLETED, read_state, require_power
-
-__all__ = ["Outcome", "Position", "Resolution", "Result"]
 
 _LOCATION = attrgetter("location")
 _NO_RETREATS: Retreats = MappingProxyType({power: MappingProxyType({}) for power in POWERS})

@@ -17,6 +17,9 @@ class Outcome(StrEnum):
     REPLACED = "replaced"  # the same unit was given a later order
 
 
+NOT_PLAYED = (Outcome.ILLEGAL, Outcome.REPLACED)
+
+
 class Result(NamedTuple):
     order: Order | str  # canonical if legal, else as given; text only if it could not be parsed
     outcome: Outcome = Outcome.OK

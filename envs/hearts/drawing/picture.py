@@ -18,6 +18,7 @@ from envs.hearts.cards import (
     points,
     winning_play,
 )
+from envs.hearts.scoring import tricks_taken
 
 COLOURS = dict(zip(SEATS, ("#2a6fc9", "#c4541f", "#8a4aab", "#8c6a00"), strict=True))
 
@@ -32,7 +33,7 @@ _REMARKS = {"forced": "forced", "late": "duck's card: the reply was late", "fail
 def draw(before: Frame, after: Frame | None) -> Picture:
     """The hands in which the card was chosen, and the trick as far as the step took it."""
     piles = {seat: _cards(before["piles"][seat]) for seat in SEATS}
-    taken = sum(map(len, piles.values())) // len(SEATS)
+    taken = tricks_taken(piles)
     played = after["played"] if after else []
     so_far = _plays(before["trick"])
     added = _plays([each for each in played if each["trick_number"] == taken + 1])
@@ -55,8 +56,8 @@ def draw(before: Frame, after: Frame | None) -> Picture:
     return Picture(markup, caption, deeds)
 
 
-def _cards(names: Sequence[str]) -> list[Card]:
-    return [CARDS_BY_NAME[name] for name in names]
+def _cards(names: Sequence[str]) -> tuple[Card, ...]:
+    return tuple(CARDS_BY_NAME[name] for name in names)
 
 
 def _plays(entries: Sequence[Frame]) -> list[Play]:

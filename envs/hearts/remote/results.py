@@ -14,6 +14,7 @@ from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample, sample_of
 from envs.hearts.cards import SEATS
 from envs.hearts.remote.deal import CARD_KINDS
+from envs.hearts.spec import SPEC
 from envs.run.report import conduct_warnings
 from envs.run.results_report import log_metrics, metrics_of
 from envs.run.tracker import Tracker
@@ -86,8 +87,7 @@ class Results:
 
     def log_to_wandb(self, metrics: dict[str, Any], prompts_hash: str) -> None:
         env, tracker = self._config.env, Tracker()
-        name = env.wandb_name or env.env_name or self._identity.game
-        tracker.start(self._config, name=name, job="evaluate", prompts_hash=prompts_hash)
+        tracker.start(self._config, name=SPEC.run_name(env), job="evaluate", prompts_hash=prompts_hash)
         log_metrics(tracker, metrics, self.samples, env.checkpoint_step or 0)
         tracker.finish()
 
