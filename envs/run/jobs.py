@@ -1,5 +1,7 @@
 """What is played, as plain data that any process can take up. Each job gives back plain data too."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -39,8 +41,15 @@ class CohortJob:
             return Recorder(setup, self.folder and record_path(self.folder, setup), disk=disk)
 
         recorders = await environment.play_cohort(self.setups, roster, recorder_for)
-        async with environment.unpacking:
-            return await harvest_of(recorders, roster)
+
+        async def harvest() -> Harvest:
+            async with environment.unpacking:
+                return await harvest_of(recorders, roster)
+
+        harvesting = asyncio.create_task(harvest())
+        with suppress(asyncio.CancelledError):  # The cohort is finished, so a run that stops now still sends it.
+            await asyncio.shield(harvesting)
+        return await harvesting
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from tests.support.runs import groups, records, trained_spans, until, write_config
@@ -31,13 +32,16 @@ async def test_a_harness_is_trained_through_workers_beside_a_proxy_py(fake):
     await until(lambda: not ray_processes(), 20)
 
 
-async def test_it_listens_on_loopback_alone_and_winds_down_when_its_whole_group_is_signalled():
+async def test_it_listens_on_loopback_alone_and_winds_down_when_its_terminal_closes():
     write_config([], policy="dumbbot", max_game_turns=5, total_steps=10**6, workers=2)
     with started([TURNHALL, "diplomacy", "process", "--config", "config.yaml"]) as run:
         await until(lambda: run.alive() and any(path.stat().st_size for path in Path().glob("data/*")))
         listening = subprocess.check_output(["ss", "-Hltn"], text=True).splitlines()
         assert listening and all("127.0.0.1" in line.split()[3] for line in listening), listening
-        os.killpg(run.process.pid, signal.SIGINT)
+        os.killpg(run.process.pid, signal.SIGHUP)
         run.finish()
     assert {record.end.status for record in records()} == {"finished", "stopped"}
+    unfinished = {record.setup.cohort for record in records() if not record.finished}
+    whole = Counter(record.setup.cohort for record in records() if record.setup.cohort not in unfinished)
+    assert len({example["match_id"] for example in groups()}) == 4 * sum(count == 4 for count in whole.values())
     await until(lambda: not ray_processes(), 20)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import site
 import socket
@@ -43,6 +44,8 @@ def _start(ray: Any, workers: int, home: Path) -> None:
     log.info("Starting Ray on this machine.")
     # Without this file in its home, Ray asks the metadata addresses of three clouds where it is.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
+    (home / ".ray").mkdir()
+    (home / ".ray/auth_token").write_text(secrets.token_hex(32))  # Or Ray makes one, and announces it.
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     usual, os.environ["HOME"] = str(Path.home()), str(home)
     try:
@@ -79,6 +82,8 @@ def _join(ray: Any, address: str, workers: int) -> None:
 
 def _init(ray: Any, address: str, **options: Any) -> None:
     on_terminate = signal.getsignal(signal.SIGTERM)
+    # Ray's processes inherit this, and so outlast a terminal that closes for as long as the run needs them.
+    on_hang_up = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         # Ray puts the working folder first on every worker's path, where a user's proxy.py would hide our package.
         with chdir(PACKAGE_ROOT):
@@ -92,4 +97,5 @@ def _init(ray: Any, address: str, **options: Any) -> None:
             "with the same Python and Ray."
         ) from None
     finally:
+        signal.signal(signal.SIGHUP, on_hang_up)
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's own would end the run with nothing sent.

@@ -58,7 +58,7 @@ class Link:
     async def start(self, *, strict: bool) -> None:
         """Raises SetupError with what keeps the worker from playing."""
         self._reset()
-        self._actor = self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote(self._index)
+        self._actor = await asyncio.to_thread(self._new_actor)
         place = "its node"
         try:
             place = await asyncio.wait_for(self._actor.place.remote(), _PLACING_SECONDS)
@@ -70,8 +70,7 @@ class Link:
         except self._ray.exceptions.RayError as error:
             fault = f"{_last_line(error)}. Every node needs the same turnhall, with the extras that the game needs."
         if fault:
-            self._ray.kill(self._actor)
-            raise SetupError(f"{self.name} ({place}) cannot play: {fault}")
+            raise SetupError(f"{self.name.capitalize()} ({place}) cannot play: {fault}")
         log.info("%s is %s.", self.name.capitalize(), place)
         self.heard_at = time.monotonic()
         self.up.set()
@@ -95,7 +94,9 @@ class Link:
                     await asyncio.sleep(_RESTART_PAUSE_SECONDS)
 
     async def play(self, job: Job[Any], roster: Roster) -> Any:
-        """Only while it is up."""
+        """Only while it is up. A job that ends before it can be cancelled still gives its result."""
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
         number, result = next(self._numbers), asyncio.get_running_loop().create_future()
         self._waiting[number], self._mail.jobs[number] = result, job
         self._seatings[number] = self._planner.seating(roster)
@@ -109,6 +110,8 @@ class Link:
                 self._mail.cancelled.append(number)
                 self._has_mail.set()
                 await asyncio.wait([result], timeout=_STOPPING_SECONDS)
+            if result.done() and not result.exception() and result.result() is not None:
+                return result.result()
             raise
         finally:
             self._waiting.pop(number, None)
@@ -126,13 +129,18 @@ class Link:
                 await asyncio.wait_for(self._actor.close.remote(), _STOPPING_SECONDS)
         self.load = Load()
 
+    def _new_actor(self) -> Any:
+        """It blocks for a minute if the cluster's head is gone, while finished groups should still be sent."""
+        if self._actor:
+            self._ray.kill(self._actor)
+        return self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote(self._index)
+
     def _lose(self, why: str) -> None:
         log.warning(
             "%s is lost: %s. It is replaced, and what it had in play is played again.", self.name.capitalize(), why
         )
         self.up.clear()
         self.losses += 1
-        self._ray.kill(self._actor)
         self._reset()
         self.fail(WorkerLost())
 
