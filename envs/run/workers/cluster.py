@@ -44,8 +44,11 @@ def _start(ray: Any, workers: int, home: Path) -> None:
     log.info("Starting Ray on this machine.")
     # Without this file in its home, Ray asks the metadata addresses of three clouds where it is.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    (home / ".ray").mkdir()
-    (home / ".ray/auth_token").write_text(secrets.token_hex(32))  # Or Ray makes one, and announces it.
+    # Or Ray makes one, and announces it.
+    token = home / ".ray" / "auth_token"
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex(32))
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     usual, os.environ["HOME"] = str(Path.home()), str(home)
     try:
