@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks.forks_agreement import report
 from envs.core.record import End, Outcome, Record, Setup, Step
-from envs.core.scoring import DECIMALS, PENALTY_PART
+from envs.core.scoring import DECIMALS, PENALTY_PART, standardised
 from envs.core.seeds import derive_seed
 from envs.diplomacy.bots import BOTS
 from envs.diplomacy.config import DiplomacyConfig
@@ -27,7 +27,6 @@ from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.scoring import standing
 from envs.training.credit import ToGo
-from envs.training.groups import standardised
 
 DECISIONS = 8
 CONFIG = DiplomacyConfig()

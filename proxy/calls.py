@@ -69,10 +69,10 @@ def exact_reply(
     ids: Sequence[int],
     logprobs: Sequence[float | None],
     weight_versions: Sequence[str] = (),
-    echoed_prompt: Sequence[int] | None = None,
+    echoed_prompt: list[int] | None = None,
 ) -> Reply:
     """A reply to `request.ids` that is fit to train on. What is missing is never filled in."""
-    if echoed_prompt is not None and list(echoed_prompt) != list(request.ids):
+    if echoed_prompt is not None and echoed_prompt != list(request.ids):
         raise Failed("the server sampled from other prompt ids than it was sent")
     if not 0 < len(ids) <= request.max_tokens or min(ids) < 0:
         raise Misaligned(f"the reply is not 1 to {request.max_tokens} token ids (it has {len(ids)})")

@@ -29,6 +29,11 @@ class Model:
     template_kwargs: Mapping[str, JsonValue]
     by_ids: bool
 
+    @property
+    def room(self) -> int:
+        """The most ids that a prompt may have, with the reply still to come."""
+        return self.token_limit - self.max_reply_tokens
+
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
@@ -50,8 +55,7 @@ class Chat:
     def __init__(self, model: Model, ticket: Ticket, *, grow: bool) -> None:
         self._model = model
         self._ticket = ticket
-        room = model.token_limit - model.max_reply_tokens
-        self._transcript = Transcript(model.template, grow=grow, room=room) if model.template else None
+        self._transcript = Transcript(model.template, grow=grow, room=model.room) if model.template else None
         self._calls = 0
 
     async def ask(self, wordings: Iterable[Messages], seed: int) -> Exchange:

@@ -76,7 +76,7 @@ class Conversations:
         model = self.model
         if model.template is None:
             return None, None, None
-        room = model.token_limit - model.max_reply_tokens
+        room = model.room
         if sum(len(message["content"]) for message in messages) <= room * _MOST_CHARACTERS_A_TOKEN:
             for row in sorted(self._open, key=lambda row: -len(row.chat)):
                 known = len(row.chat)

@@ -1,9 +1,10 @@
-"""Text to ids, word by word from a cache wherever that gives the very ids that the tokenizer would.
+"""Text to ids, piece by piece from a cache wherever that gives the very ids that the tokenizer would.
 
 Prompts repeat a few thousand words, and encoding each anew would be a third of a call's CPU.
 """
 
 import re
+import string
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
@@ -11,33 +12,57 @@ from typing import Any
 # Where a word ends. A tokenizer that splits its text there merges nothing across it.
 _CUT = re.compile(r"(?<=[A-Za-z])(?=[ \n,;])")
 _PROBE = "It's a plan\n\n  of THE day \nF STP/NC (cut), 12 x,y; 3 y;z a, b .z\n- I \t é b  c\nd\n"
-_LONGEST_KEPT = 64
-_MOST_KEPT = 100_000
+_LETTERS = frozenset(string.ascii_letters)
+# How many are kept, and the most characters of one that is.
+_WORDS = (100_000, 64)
+_LINES = (4096, 400)
+
+Encode = Callable[[str], list[int]]
 
 
-def encoder_for(tokenizer: Any) -> Callable[[str], list[int]]:
+def encoder_for(tokenizer: Any) -> Encode:
     def whole(text: str) -> list[int]:
         ids: list[int] = tokenizer.encode(text, add_special_tokens=False)
         return ids
 
-    words = _Words(whole)
-    return words.encode if _splits_at_cuts(tokenizer) and words.encode(_PROBE) == whole(_PROBE) else whole
+    if not _splits_at_cuts(tokenizer):
+        return whole
+    # This first call also clears any padding or truncation that the backend was saved with.
+    expected, backend = whole(_PROBE), tokenizer.backend_tokenizer
+    words = _Cache(lambda word: backend.encode(word, add_special_tokens=False).ids, _CUT.split, *_WORDS)
+    lines = _Cache(words.encode, _split_lines, *_LINES)
+    return lines.encode if lines.encode(_PROBE) == expected else whole
 
 
-class _Words(dict[str, list[int]]):
-    def __init__(self, encode_whole: Callable[[str], list[int]]) -> None:
-        self._encode_whole = encode_whole
+class _Cache(dict[str, list[int]]):
+    """The ids of the pieces that `split` makes."""
+
+    def __init__(self, encode_piece: Encode, split: Callable[[str], list[str]], most: int, longest: int) -> None:
+        self._encode_piece, self._split = encode_piece, split
+        self._most, self._longest = most, longest
 
     def encode(self, text: str) -> list[int]:
-        return list(chain.from_iterable(map(self.__getitem__, _CUT.split(text))))
+        return list(chain.from_iterable(map(self.__getitem__, self._split(text))))
 
-    def __missing__(self, word: str) -> list[int]:
-        ids = self._encode_whole(word)
-        if len(self) >= _MOST_KEPT:
+    def __missing__(self, piece: str) -> list[int]:
+        ids = self._encode_piece(piece)
+        if len(self) >= self._most:
             self.clear()
-        if len(word) <= _LONGEST_KEPT:
-            self[word] = ids
+        if len(piece) <= self._longest:
+            self[piece] = ids
         return ids
+
+
+def _split_lines(text: str) -> list[str]:
+    """At those cuts that end a line. The seats of a match, and the matches of a cohort, share many lines."""
+    first, *lines = text.split("\n")
+    pieces = [[first]]
+    for line in lines:
+        if pieces[-1][-1][-1:] in _LETTERS:
+            pieces.append(["", line])
+        else:
+            pieces[-1].append(line)
+    return ["\n".join(piece) for piece in pieces]
 
 
 def _splits_at_cuts(tokenizer: Any) -> bool:

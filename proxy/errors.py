@@ -16,6 +16,14 @@ GaveUp              attempts or patience ran out: the match is void
 CapReached          the spending cap allows no new call: the match stops, and can go on later
 """
 
+from pydantic import ValidationError
+
+
+def first_problem(error: ValidationError) -> str:
+    """Where it is and what it is, but never the value, which may be a key."""
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg']}".lstrip(": ")
+
 
 class SetupError(Exception):
     pass

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from proxy.endpoint import Endpoint
-from proxy.errors import CallError, Down, Failed, PromptTooLong, RateLimited, Refused, SetupError
+from proxy.errors import CallError, Down, Failed, PromptTooLong, RateLimited, Refused, SetupError, first_problem
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -56,9 +56,7 @@ class Http:
         try:
             return shape.model_validate_json(content)
         except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"])) or "the body"
-            raise Failed(f"malformed reply ({place}: {first['msg']})") from None
+            raise Failed(f"malformed reply ({first_problem(error)})") from None
 
     async def send(self, url: str, body: dict[str, Any] | None = None) -> bytes:
         """POST `body`, or GET without one."""

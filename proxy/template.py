@@ -68,6 +68,7 @@ class ChatTemplate:
         self._tokenizer = tokenizer
         self._kwargs = kwargs
         self._encode = encoder_for(tokenizer)
+        self._decoded: tuple[list[int], str] = [], ""
         self._end_token: str = tokenizer.eos_token
         self.stop_ids: tuple[int, ...] = (tokenizer.eos_token_id,)
         added = tokenizer.added_tokens_decoder
@@ -117,8 +118,11 @@ class ChatTemplate:
         return len(self.encode(self.render(self.as_data(messages))))
 
     def decode(self, ids: Sequence[int]) -> str:
-        text: str = self._tokenizer.decode(list(ids), skip_special_tokens=False, clean_up_tokenization_spaces=False)
-        return text
+        # A reply is decoded to be read, and at once again for its row.
+        if (wanted := list(ids)) != self._decoded[0]:
+            text = self._tokenizer.decode(wanted, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+            self._decoded = wanted, text
+        return self._decoded[1]
 
     def split_reply(self, ids: Sequence[int], *, stopped: bool) -> tuple[str, str]:
         """A reply's text, and apart from it the text of the token that ended it."""

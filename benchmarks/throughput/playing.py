@@ -14,7 +14,7 @@ from tests.support.fake_endpoint import MODEL
 from tests.support.runs import COMMAND
 
 GROUP_SIZE = 4
-BARE_CALLS = 300
+BARE_CALLS = 500
 
 
 def played(server, matches, **env):
@@ -44,13 +44,14 @@ def bare_call_ms(server):
 
 
 def calls():
-    matches = 32
+    """The machine's speed drifts, so runs and bare calls take turns, and each counts at its best."""
+    matches = 16
     with endpoint() as server:
         for seats, trained in (("all", "all seven trained"), ("FRANCE", "one trained")):
-            before = bare_call_ms(server)
-            run, count = played(server, matches, training_power=seats)
-            bare, ours = statistics.fmean([before, bare_call_ms(server)]), 1000 * run.cpu_seconds / count
-            details = f"{ours:.2f} ms against {bare:.2f}; {run.cpu_seconds / matches:.2f} CPU s a game; {count} calls"
+            turns = [(bare_call_ms(server), *played(server, matches, training_power=seats)) for _ in range(3)]
+            bare, cpu, count = min(turn[0] for turn in turns), min(turn[1].cpu_seconds for turn in turns), turns[0][2]
+            ours = 1000 * cpu / count
+            details = f"{ours:.2f} ms against {bare:.2f}; {cpu / matches:.2f} CPU s a game; {count} calls"
             yield Figure(f"CPU a call over a bare call's, seven model seats, {trained}", ours / bare, details, 2)
 
 

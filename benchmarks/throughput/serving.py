@@ -27,6 +27,10 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def idle_seconds():
+    return int(Path("/proc/stat").read_text().split()[4]) / os.sysconf("SC_CLK_TCK")
+
+
 def train(server, serve, steps):
     """The last batch. The others are not parsed, which would take CPU from what is measured."""
     while steps:
@@ -57,7 +61,9 @@ def served(workers):
         try:
             train(server, serve, FIRST_STEP)
             began, before = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
+            idle = -idle_seconds()
             batch = train(server, serve, LAST_STEP - FIRST_STEP)
+            idle += idle_seconds()
             ended, after = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
             spans = [(max(start, began), min(end, ended)) for start, end in policy.calls() if end > began]
         finally:
@@ -69,7 +75,8 @@ def served(workers):
     tokens = sum(len(row) for group in json.loads(batch)["batch"] for row in group["tokens"]) / BATCH_SIZE
     details = (
         f"{len(spans)} calls and {rows} rows of about {tokens:.0f} tokens in {ended - began:.0f} s; CPU ms a row: "
-        f"{ours / rows:.2f} in serve's own process, {theirs / rows:.2f} in the rollout server"
+        f"{ours / rows:.2f} in serve's own process, {theirs / rows:.2f} in the rollout server; "
+        f"{idle / (ended - began):.2f} of the machine's {os.cpu_count()} cores idle"
     )
     return sum(max(0, end - start) for start, end in spans) / SLOTS / (ended - began), details
 

@@ -1,7 +1,7 @@
 """`compare`: each evaluation against the first, on the matches that they share."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,16 @@ from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
 
+Opened = tuple[Identity, list[Sample]]
+
 
 def compare_folders(spec: GameSpec[Any], paths: Sequence[Path]) -> None:
     first, *others = paths
-    for path in paths:
-        _warn_of_gaps(path)
+    opened = {path: _open(path) for path in paths}
+    for path, (_, samples) in opened.items():
+        _warn_of_gaps(path, samples)
     # All are checked before any is printed.
-    for path, pairs in [(path, _pairs(spec, first, path)) for path in others]:
+    for path, pairs in [(path, _pairs(spec, first, path, opened)) for path in others]:
         overall = compare(pairs)
         rows = [
             [label(name), with_interval(name, *estimate, sign="+")]
@@ -39,7 +42,7 @@ def compare_folders(spec: GameSpec[Any], paths: Sequence[Path]) -> None:
         print()
 
 
-def _open(path: Path) -> tuple[Identity, list[Sample]]:
+def _open(path: Path) -> Opened:
     folder = EvaluationFolder(path)
     identity = folder.identity() if path.is_dir() else None
     if identity is None:
@@ -47,8 +50,7 @@ def _open(path: Path) -> tuple[Identity, list[Sample]]:
     return identity, folder.samples()
 
 
-def _warn_of_gaps(path: Path) -> None:
-    samples = _open(path)[1]
+def _warn_of_gaps(path: Path, samples: Sequence[Sample]) -> None:
     if not EvaluationFolder(path).is_complete():
         log.warning("%s is incomplete. The matches that end first are the short ones, which can bias a verdict.", path)
     if (share := EvaluationFolder(path).policy_share()) < 1:
@@ -57,8 +59,8 @@ def _warn_of_gaps(path: Path) -> None:
         log.warning("%s has %d void match(es) of %d, which are left out.", path, voids, len(samples))
 
 
-def _pairs(spec: GameSpec[Any], first: Path, second: Path) -> list[Pair]:
-    (old, old_samples), (new, new_samples) = _open(first), _open(second)
+def _pairs(spec: GameSpec[Any], first: Path, second: Path, opened: Mapping[Path, Opened]) -> list[Pair]:
+    (old, old_samples), (new, new_samples) = opened[first], opened[second]
     if unlike := rule_differences(spec, old, new):
         raise SetupError(
             f"{first} and {second} were scored by different rules: {'; '.join(unlike)}. Evaluate both alike."

@@ -9,6 +9,7 @@ from typing import Any
 
 from rich.progress import Progress
 
+from envs.cli.signals import INTERRUPTED
 from envs.cli.tables import print_results
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import GameSpec
@@ -20,15 +21,13 @@ from envs.run.eval_schedule import eval_players
 from envs.run.evaluation import Evaluation
 from envs.run.players import Players
 from envs.run.report import conduct_warnings
-from envs.run.results_report import log_metrics
+from envs.run.results_report import log_as_a_run
 from envs.run.roster import seated_models
-from envs.run.tracker import Tracker
 from envs.run.venue import Venue, open_venue
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
-_INTERRUPTED = 130
 
 
 async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
@@ -60,7 +59,9 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
         log.warning("%d void match(es) are not scored. Run this again to try them once more.", overall["num_void"])
     point = ascii((overall["num_completed"], env.wandb_project, env.wandb_group))
     if metrics["complete"] and overall["num_completed"] and env.use_wandb and folder.is_new_to_wandb(point):
-        await asyncio.to_thread(_log_to_wandb, evaluation, environment, config, metrics)
+        await asyncio.to_thread(
+            log_as_a_run, spec.run_name(env), config, environment.prompts.hash, metrics, evaluation.samples
+        )
     if not metrics["complete"]:
         capped = f"max_cost is reached, with {players.budget.spent:.4g} spent. Raise it, and r"
         log.warning(
@@ -76,7 +77,7 @@ async def _until_stopped(evaluation: Evaluation, venue: Venue, players: Players)
             with short_collections():
                 await evaluation.play(venue, players.roster, players.budget, advance)
     except asyncio.CancelledError:
-        return _INTERRUPTED
+        return INTERRUPTED
     return 0
 
 
@@ -98,12 +99,3 @@ async def _progress(done: int, total: int, venue: Venue) -> AsyncIterator[Callab
     finally:
         showing.cancel()
         display.close()
-
-
-def _log_to_wandb(
-    evaluation: Evaluation, environment: Environment, config: Config[EnvConfig], metrics: dict[str, Any]
-) -> None:
-    env, tracker = config.env, Tracker()
-    tracker.start(config, name=environment.spec.run_name(env), job="evaluate", prompts_hash=environment.prompts.hash)
-    log_metrics(tracker, metrics, evaluation.samples, env.checkpoint_step or 0)
-    tracker.finish()

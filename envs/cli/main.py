@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from envs.cli.flags import add_config_flags, config_path, read_flags, refuse_unknown
-from envs.cli.signals import run_until_signal
+from envs.cli.signals import INTERRUPTED, run_until_signal
 from envs.core.config.source import ConfigSource
 from envs.core.game import GameSpec
 from envs.run.console import log_to_console, printable
@@ -40,7 +40,7 @@ def main(spec: GameSpec[Any], argv: Sequence[str] | None = None, prog: str | Non
         print(f"error: {printable(str(error))}", file=sys.stderr)
         status = 2
     except KeyboardInterrupt:
-        status = 130
+        status = INTERRUPTED
     except OSError as error:  # A full disk, say.
         print(f"error: {error}", file=sys.stderr)
         status = 1

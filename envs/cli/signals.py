@@ -11,13 +11,14 @@ from envs.core.tasks import ON_ABRUPT_EXIT
 
 log = logging.getLogger(__name__)
 
+INTERRUPTED = 128 + signal.SIGINT
 _SHOW_CURSOR = b"\x1b[?25h\n"
 # Under nohup, a terminal that closes is to change nothing.
 _HANG_UP = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 
-def run_until_signal(command: Coroutine[Any, Any, int | None], *, if_stopped: int = 130) -> int:
+def run_until_signal(command: Coroutine[Any, Any, int | None], *, if_stopped: int = INTERRUPTED) -> int:
     """The exit status: the command's own, or `if_stopped` where a signal cut it short."""
     stopping = False
 

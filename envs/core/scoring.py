@@ -2,8 +2,9 @@
 
 import importlib
 import math
+import statistics
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,10 @@ class ScoreSheet:
 
         if not self._origin:
             return standings
-        return {seat: replace(own, parts=less(own.parts, self._origin[seat].parts)) for seat, own in standings.items()}
+        return {
+            seat: Standing(less(own.parts, self._origin[seat].parts), own.won, own.stats, own.out)
+            for seat, own in standings.items()
+        }
 
     def _penalised(self, standings: Standings, tally: Tally) -> dict[Seat, Outcome]:
         outcomes = {}
@@ -98,6 +102,12 @@ class ScoreSheet:
                 f"{PENALTY_PART!r}: invalid_penalty adds that one."
             )
         return parts
+
+
+def standardised(scores: Sequence[float]) -> list[float]:
+    """The advantages that a trainer takes inside a group: z-scores, and 0 where all tie."""
+    mean, spread = statistics.fmean(scores), statistics.pstdev(scores)
+    return [(score - mean) / spread if spread else 0.0 for score in scores]
 
 
 def import_reward(scoring: str) -> Reward | None:

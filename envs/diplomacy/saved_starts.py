@@ -11,7 +11,7 @@ from envs.diplomacy.game import snapshot_of
 from envs.diplomacy.memory import Memory
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS
 from envs.diplomacy.rules.position import Position
-from proxy.errors import SetupError
+from proxy.errors import SetupError, first_problem
 
 MAX_BYTES = 64 * 1024 * 1024
 
@@ -53,8 +53,7 @@ def _read(path: Path) -> list[_SavedGame]:
     except UnicodeError:
         raise SetupError(f"start_positions: {path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")
+        cause = first_problem(error)
         raise SetupError(f"start_positions: {path} is not a saved game ({cause}). It needs `phases`.") from None
 
 

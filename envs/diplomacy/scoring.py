@@ -1,5 +1,7 @@
 """The scoring systems."""
 
+from operator import mul
+
 from envs.core.game import Standing
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.rules.board import HOMES, SOLO_CENTERS
@@ -9,13 +11,13 @@ SCORINGS = ("centers", "sum_of_squares", "draw_size")
 
 
 def standing(config: DiplomacyConfig, position: Position, power: str, seasons_lived: int, phases: int = 0) -> Standing:
-    counts = {name: len(centers) for name, centers in position.centers.items()}
-    centers, won = counts[power], position.winner == power
-    squares = float(won) if position.winner else centers**2 / sum(count**2 for count in counts.values())
+    counts, winner = [*map(len, position.centers.values())], position.winner
+    centers, won = len(position.centers[power]), winner == power
+    squares = float(won) if winner else centers**2 / sum(map(mul, counts, counts))
     if config.scoring == "sum_of_squares":
         parts = {"sum_of_squares": squares}
     elif config.scoring == "draw_size":
-        parts = {"draw_size": float(won) if position.winner else bool(centers) / sum(map(bool, counts.values()))}
+        parts = {"draw_size": float(won) if winner else bool(centers) / sum(map(bool, counts))}
     else:
         # A solo counts as 18 centres and every season, so that an earlier one never scores less.
         parts = {
@@ -28,6 +30,6 @@ def standing(config: DiplomacyConfig, position: Position, power: str, seasons_li
         "centers": float(centers),
         "sum_of_squares": squares,
         "survival": centers > 0,
-        "top": centers == max(counts.values()),
+        "top": centers == max(counts),
     }
     return Standing(parts, won, stats, out=centers == 0)

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from envs.core.replies import Rejection
 from envs.diplomacy.memory import Letter, Played
@@ -45,6 +46,17 @@ def template_variables(view: View) -> dict[str, object]:
         "phase": position.phase,
         "press_round": view.press_round,
         "adjustment": position.adjustment(power),
+        **_board(position),
+        "recent": [shown for played in view.recent if (shown := _shown_results(played, power))["orders"]],
+        "notes": view.notes,
+        "rejected": view.rejected[:_SHOWN_REJECTIONS],
+        "more_rejected": max(0, len(view.rejected) - _SHOWN_REJECTIONS),
+        "options": [_unit_options(view, orders) for orders in options.values() if orders],
+    }
+
+
+def _board(position: Position) -> dict[str, object]:
+    return {
         "board": [
             {
                 "power": name,
@@ -55,12 +67,7 @@ def template_variables(view: View) -> dict[str, object]:
             for name in POWERS
             if position.units[name] or position.retreats[name] or position.centers[name]
         ],
-        "free_centers": sorted(center for center in CENTERS if position.owner(center) is None),
-        "recent": [shown for played in view.recent if (shown := _shown_results(played, power))["orders"]],
-        "notes": view.notes,
-        "rejected": view.rejected[:_SHOWN_REJECTIONS],
-        "more_rejected": max(0, len(view.rejected) - _SHOWN_REJECTIONS),
-        "options": [_unit_options(view, orders) for orders in options.values() if orders],
+        "free_centers": sorted(set(CENTERS).difference(*position.centers.values())),
     }
 
 
@@ -95,11 +102,16 @@ def _shown_results(played: Played, viewer: str) -> dict[str, object]:
             # A quiet hold is plain from the board, and so are the kinds of other powers' units.
             if remarks or not result["order"].endswith(" H"):
                 brief = power != viewer and played.phase.endswith("M")
-                order = _UNIT_KIND.sub("", result["order"]) if brief else result["order"]
+                order = _without_kinds(result["order"]) if brief else result["order"]
                 shown.append(f"{order} ({', '.join(remarks)})" if remarks else order)
         if shown:
             orders[power] = shown
     return {"title": phase_title(played.phase), "orders": orders}
+
+
+@lru_cache(maxsize=4096)
+def _without_kinds(order: str) -> str:
+    return _UNIT_KIND.sub("", order)
 
 
 def _unit_options(view: View, orders: tuple[Order, ...]) -> dict[str, object]:

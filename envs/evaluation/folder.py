@@ -11,14 +11,15 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
+from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
 from envs.core.game import GameSpec
 from envs.core.record import Record, Setup, read_record
 from envs.evaluation.identity import Identity, differences, rule_differences
-from envs.evaluation.samples import EVALUATION_VERSION, Sample
+from envs.evaluation.samples import Sample
 from proxy.errors import SetupError
 
 _IDENTITY = "evaluation.json"
-_MADE = ("metrics.json", "samples.jsonl", "evaluate_config.yaml", "records")
+_MADE = ("metrics.json", SAMPLES_FILE, "evaluate_config.yaml", "records")
 
 
 class _Versioned(BaseModel):
@@ -106,7 +107,7 @@ class EvaluationFolder:
         return read_record(path) if begun else None
 
     def samples(self) -> list[Sample]:
-        path = self.path / "samples.jsonl"
+        path = self.path / SAMPLES_FILE
         # The last line has no end if the evaluation is running, or was killed.
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         try:
@@ -140,10 +141,10 @@ class EvaluationFolder:
         return True
 
     def write_samples(self, samples: Iterable[Sample]) -> None:
-        self._replace("samples.jsonl", "".join(sample.model_dump_json() + "\n" for sample in samples))
+        self._replace(SAMPLES_FILE, "".join(sample.model_dump_json() + "\n" for sample in samples))
 
     def add_sample(self, sample: Sample) -> None:
-        with (self.path / "samples.jsonl").open("a", encoding="utf-8") as file:
+        with (self.path / SAMPLES_FILE).open("a", encoding="utf-8") as file:
             file.write(sample.model_dump_json() + "\n")
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:

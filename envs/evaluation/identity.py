@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
 from envs.core.game import GameSpec
 from envs.core.record import Stored
-from envs.evaluation.samples import EVALUATION_VERSION
 from proxy.endpoint import UNNAMED_MODEL
 
 # Not its address, keys, limits or prices: those may change between two sittings.
@@ -16,7 +16,7 @@ _OF_A_MODEL = ("model_name", "max_reply_tokens", "sampling", "reasoning_effort",
 class Identity(Stored):
     """The contents of evaluation.json."""
 
-    format: Literal["turnhall.evaluation"] = "turnhall.evaluation"
+    format: Literal["turnhall.evaluation"] = EVALUATION_FORMAT
     version: int = EVALUATION_VERSION
     game: str
     rules: dict[str, Any]

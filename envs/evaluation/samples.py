@@ -2,10 +2,9 @@
 
 from typing import Literal
 
+from envs.core.evaluation_format import EVALUATION_VERSION
 from envs.core.game import Seat
 from envs.core.record import Record, Stored
-
-EVALUATION_VERSION = 1
 
 
 class Sample(Stored):

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from envs.core.game import Seat, Standing
 from envs.core.scoring import import_function
-from proxy.errors import GaveUp
+from proxy.errors import GaveUp, first_problem
 
 RESULT = "result.json"
 MAX_BYTES = 1024 * 1024
@@ -23,8 +23,7 @@ def read_scores(folder: Path, scorer: str | None, needed: Sequence[Seat]) -> dic
         else:
             scores = _SCORES.validate_json(_result_text(folder / RESULT), strict=True)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg']}".lstrip(": ")
+        cause = first_problem(error)
         raise GaveUp(f"the result is not an object of seat to number ({cause})") from None
     if missing := [seat for seat in needed if seat not in scores]:
         raise GaveUp(f"the result has no score for {missing[0]}, only for: {', '.join(scores)[:200]}")

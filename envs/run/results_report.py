@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from envs.core.config.schema import Config
 from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample
 from envs.run.tracker import CHECKPOINT, Tracker
@@ -47,3 +48,13 @@ def log_metrics(tracker: Tracker, metrics: Mapping[str, Any], samples: Sequence[
         row[f"{prefix}/first_step"], row[f"{prefix}/last_step"] = metrics["steps"]
     matches = [[*(getattr(s, name) for name in _MATCH_COLUMNS), s.measures.get("win_rate")] for s in samples]
     tracker.log(step, row | {f"{prefix}/matches": tracker.table((*_MATCH_COLUMNS, "won"), matches)})
+
+
+def log_as_a_run(
+    name: str, config: Config[Any], prompts_hash: str, metrics: Mapping[str, Any], samples: Sequence[Sample]
+) -> None:
+    """For an evaluation that stands by itself. It blocks for seconds."""
+    tracker = Tracker()
+    tracker.start(config, name=name, job="evaluate", prompts_hash=prompts_hash)
+    log_metrics(tracker, metrics, samples, config.env.checkpoint_step or 0)
+    tracker.finish()

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import deque
 from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
@@ -14,9 +13,9 @@ from envs.core.tasks import cancel_all, short_collections
 from envs.run.console import Every
 from envs.run.eval_schedule import eval_players
 from envs.run.gate import Backlog, Gate
-from envs.run.harvest import ReadyGroup
 from envs.run.jsonl_file import JsonlFile
 from envs.run.live_config import LiveConfig
+from envs.run.outbox import Outbox
 from envs.run.periodic_evaluation import PeriodicEvaluation
 from envs.run.record_store import make_folder
 from envs.run.rollout_client import QueueStatus, RolloutClient, ServerAway, TrainerInfo
@@ -32,8 +31,6 @@ Answer = TypeVar("Answer")
 
 _TICK_SECONDS = 0.2
 _SILENT_SECONDS = 0.4
-# One at a time could not keep up with a busy event loop. All of a post that breaks off are in doubt.
-_GROUPS_A_POST = 32
 _WAITING_SECONDS = 30
 _LAST_POSTS_SECONDS = 30
 
@@ -68,7 +65,7 @@ def check_batch(env: EnvConfig, trainer: TrainerInfo) -> None:
 
 
 class _Server:
-    """One loop posts, reads the queue and starts cohorts, so the gate never misses a row in between."""
+    """One loop posts, reads the queue and starts cohorts, so the gate never misses a row between the two ends."""
 
     def __init__(self, run: TrainingRun, client: RolloutClient) -> None:
         self._run = run
@@ -76,10 +73,9 @@ class _Server:
         self._client = client
         self._gate = Gate(0, run.env.max_batches_offpolicy, run.env.min_batch_allocation or 0)
         self._trainer: TrainerInfo | None = None
-        self._outbox: deque[ReadyGroup] = deque()
-        # At the server, by its last answer and what has been posted since.
+        self._outbox = Outbox(client, run.report.totals)
+        # At the server, by its last answer.
         self._queued: Backlog | None = None
-        self._copy: JsonlFile | None = None
         self._waiting = Every(_WAITING_SECONDS)
         self._reported_rows = 0.0
         self._moved_at = time.monotonic()
@@ -126,7 +122,7 @@ class _Server:
         # The step helps where a restart also lost the disk.
         run.scheduler.stream = (claim_start(env.game_logs_dir), run.step)
         if env.data_path_to_save_groups:
-            self._copy = JsonlFile(env.data_path_to_save_groups, "Copies of the groups")
+            self._outbox.copy = JsonlFile(env.data_path_to_save_groups, "Copies of the groups")
         await run.start_tracker("serve", wandb.project, wandb.group)
 
     async def _register(self) -> None:
@@ -147,7 +143,7 @@ class _Server:
     async def _tick(self) -> bool:
         """False once the trainer has all that it needs, or the money is spent."""
         run, held_by = self._run, "rollout_server"
-        await self._collect(0 if self._outbox and self._client.registered else _TICK_SECONDS)
+        await self._collect(0 if self._outbox.groups and self._client.registered else _TICK_SECONDS)
         try:
             status = await self._playing_on(self._checked_status())
         except ServerAway as error:
@@ -159,11 +155,12 @@ class _Server:
             run.step = status.current_step
             if self._is_done(status):
                 log.info("The trainer has batches up to step %d, the last by total_steps.", self._last_step)
-                self._outbox.clear()
+                self._outbox.groups.clear()
                 return False
             self._queued = Backlog(
                 *(groups * self._env.group_size for groups in (status.queue_size, status.self_queue_size))
             )
+            self._outbox.posted = 0
             held_by = self._start_cohorts(self._queued)
             await self._playing_on(self._post_some())
         run.report.totals["server_restarts"] = self._client.restarts
@@ -172,7 +169,7 @@ class _Server:
 
     def _start_cohorts(self, queued: Backlog) -> str:
         """What keeps more from starting."""
-        run, backlog = self._run, queued.plus(len(self._outbox) * self._env.group_size)
+        run, backlog = self._run, queued.plus(len(self._outbox.groups) * self._env.group_size)
         run.rows_queued = backlog.rows
         while run.has_room() and self._gate.is_open(backlog, run.in_play):
             run.start_cohort()
@@ -186,7 +183,8 @@ class _Server:
                 patience = _TICK_SECONDS
                 await self._collect(0)
                 if self._queued:
-                    self._start_cohorts(self._gate.while_silent(self._queued))
+                    queued = self._queued.plus(self._outbox.posted * self._env.group_size)
+                    self._start_cohorts(self._gate.while_silent(queued))
                 self._run.show("rollout_server")
         except BaseException:
             await cancel_all([asking])
@@ -222,48 +220,21 @@ class _Server:
 
     async def _collect(self, wait_seconds: float) -> None:
         for harvest in await self._run.harvest(wait_seconds):
-            self._outbox += harvest.groups
+            self._outbox.groups += harvest.groups
             self._gate.observe(harvest.rows)
             self._report_sizing()
 
     async def _post_some(self) -> None:
-        taken = [self._outbox.popleft() for _ in range(min(len(self._outbox), _GROUPS_A_POST))]
-        groups = [group for group in taken if group.longest_row <= self._run.players.policy.token_limit]
-        if dropped := len(taken) - len(groups):
-            log.warning("%d group(s) are dropped: the trainer came back with a lower max_token_len.", dropped)
-            self._run.report.totals["groups_lost"] += dropped
-        if not groups:
-            return
-        self._queued = self._queued and self._queued.plus(len(groups) * self._env.group_size)
-        # A stop that comes now must neither cut the post short nor forget how it went.
-        posting = asyncio.create_task(self._deliver(groups))
-        try:
-            await asyncio.shield(posting)
-        except asyncio.CancelledError:
-            await posting
-            raise
-
-    async def _deliver(self, groups: list[ReadyGroup]) -> None:
-        lines = [group.json for group in groups]
-        delivery = await self._client.post(lines)
-        if delivery == "unsent":
-            self._outbox.extendleft(reversed(groups))
-            return
-        self._run.report.totals[f"groups_{delivery}"] += len(groups)
-        if self._copy:
-            self._copy.append(lines)
+        await self._outbox.post_some(self._run.players.policy.token_limit)
 
     async def _send_what_is_finished(self) -> None:
         await self._collect(0)
         with suppress(ServerAway, SetupError, TimeoutError):
             async with asyncio.timeout(_LAST_POSTS_SECONDS):
-                while self._outbox:
+                while self._outbox.groups:
                     await self._checked_status()
                     await self._post_some()
-        if self._outbox:
-            log.warning("%d finished groups could not be sent.", len(self._outbox))
-            self._run.report.totals["groups_lost"] += len(self._outbox)
-            self._outbox.clear()
+        self._outbox.give_up()
 
     def _say_waiting(self, error: ServerAway) -> None:
         if self._waiting.due(str(error)):

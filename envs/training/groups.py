@@ -1,11 +1,11 @@
 """A cohort's rows as groups, such that every decision gets the advantage of its whole match."""
 
-import statistics
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
 from envs.core.game import Seat
 from envs.core.record import Record
+from envs.core.scoring import standardised
 from envs.training.credit import ToGo
 from envs.training.rows import MASKED, Row, rows_of
 from proxy.calls import Message
@@ -25,11 +25,6 @@ class Group(TypedDict):
     generation_params: dict[str, Any]
     group_overrides: dict[str, Any]
     messages: NotRequired[list[list[Message]]]
-
-
-def standardised(scores: Sequence[float]) -> list[float]:
-    mean, spread = statistics.fmean(scores), statistics.pstdev(scores)
-    return [(score - mean) / spread if spread else 0.0 for score in scores]
 
 
 def groups_of(

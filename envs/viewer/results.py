@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
+
 log = logging.getLogger(__name__)
 
-_FORMAT = "turnhall.evaluation"
-_VERSION = 1
 # These come first, in this order. Any other metric follows, titled by its name.
 _TITLES = {
     "avg_score": "Score",
@@ -81,10 +81,12 @@ def read_evaluations(folder: Path, game: str) -> tuple[list[Evaluation], list[st
 def _read(path: Path) -> _Saved | str | None:
     try:
         data = json.loads(path.read_bytes())
-        if not isinstance(data, dict) or data.get("format") != _FORMAT:
+        if not isinstance(data, dict) or data.get("format") != EVALUATION_FORMAT:
             return None
-        if isinstance(version := data.get("version"), int) and version > _VERSION:
-            return f"is of format version {version}, and this release reads up to {_VERSION}. Upgrade turnhall."
+        if isinstance(version := data.get("version"), int) and version > EVALUATION_VERSION:
+            return (
+                f"is of format version {version}, and this release reads up to {EVALUATION_VERSION}. Upgrade turnhall."
+            )
         return _Saved.model_validate(data)
     except OSError as error:
         return f"cannot be read: {error.strerror}. Check its permissions."

@@ -5,13 +5,12 @@ import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from envs.core.evaluation_format import SAMPLES_FILE
 from envs.core.record import MAX_LINE_BYTES, Record, read_record
 from envs.viewer.summaries import Summary, summarise
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
-
-_SAMPLES = "samples.jsonl"
 
 
 def read_match(path: Path, game: str) -> Record:
@@ -22,7 +21,7 @@ def read_match(path: Path, game: str) -> Record:
 
 
 def in_folder(folder: Path, game: str) -> list[Summary]:
-    matches = list(_summaries((path for path in _files(folder.rglob("*.jsonl")) if path.name != _SAMPLES), game))
+    matches = list(_summaries((path for path in _files(folder.rglob("*.jsonl")) if path.name != SAMPLES_FILE), game))
     if not matches:
         raise SetupError(
             f"{folder} holds no record of {game}. Name a record, game_logs_dir, or the folder of an evaluation."

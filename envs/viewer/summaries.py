@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envs.core.game import Seat
 from envs.core.record import Record
+from envs.core.scoring import standardised
 
 _NO_REASON = {
     "stopped": "The run ended before the match did.",
@@ -68,14 +69,13 @@ def summarise(path: Path, record: Record) -> Summary:
 
 
 def placings(cohort: Sequence[Summary], seat: Seat) -> list[Placing]:
-    """Best first. The advantage is the z-score that a trainer takes inside a group, and 0 where all tie."""
+    """Best first."""
     scored = [match for match in cohort if seat in match.scores]
     scored.sort(key=lambda match: (-match.scores[seat], match.match_id))
     scores = [match.scores[seat] for match in scored]
-    mean, spread = _mean(scores), statistics.pstdev(scores) if scores else 0
     return [
-        Placing(match, score, scores.index(score) + 1, (score - mean) / spread if spread else 0.0)
-        for match, score in zip(scored, scores, strict=True)
+        Placing(match, score, scores.index(score) + 1, advantage)
+        for match, score, advantage in zip(scored, scores, standardised(scores) if scores else [], strict=True)
     ]
 
 

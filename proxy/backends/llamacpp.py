@@ -47,5 +47,5 @@ class LlamaCppBackend(SelfHostedBackend):
             finish="length" if completion.stop_type == "limit" else "stop",
             ids=completion.tokens,
             logprobs=[entry.logprob for entry in scored] if aligned else (),
-            echoed_prompt=None if completion.tokens_evaluated == len(request.ids) else (),
+            echoed_prompt=None if completion.tokens_evaluated == len(request.ids) else [],
         )

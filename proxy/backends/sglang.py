@@ -79,5 +79,5 @@ class SglangBackend(SelfHostedBackend):
             logprobs=logprobs if scored_ids == generated.output_ids else (),
             weight_versions=[str(version) for version in versions or [meta.weight_version] if version is not None],
             # With --allow-auto-truncate the server cuts a prompt, and only this count shows it.
-            echoed_prompt=None if meta.prompt_tokens in (None, len(request.ids)) else (),
+            echoed_prompt=None if meta.prompt_tokens in (None, len(request.ids)) else [],
         )

@@ -89,7 +89,7 @@ def test_the_cache_serves_byte_level_tokenizers_alone(kind):
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(encoder, "_MOST_KEPT", 50)
+    monkeypatch.setattr(encoder, "_LINES", (50, 64))
     encode = encoder.encoder_for(load_tokenizer(MODEL))
-    encode("".join(f" {number}x" for number in range(200)) + " " + "y" * 100)
-    assert 0 < len(encode.__self__) <= 50 and max(map(len, encode.__self__)) < 100
+    encode("".join(f"{number}x\n" for number in range(200)) + "y" * 100)
+    assert 0 < len(encode.__self__) <= 50 and max(map(len, encode.__self__)) <= 64

@@ -32,9 +32,8 @@ async def forecast(
         model, sample = exam.model, exam.exchange.served.reply
         new_rows = 0
         if model.template and seat in trained:
-            room = model.token_limit - model.max_reply_tokens
             transcript = transcripts.setdefault(
-                seat, Transcript(model.template, grow=env.transcript == "grow", room=room)
+                seat, Transcript(model.template, grow=env.transcript == "grow", room=model.room)
             )
             prompt = next(filter(None, map(transcript.prompt_for, decision.prompts())))
             transcript.take(prompt, sample)

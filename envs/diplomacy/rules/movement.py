@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from envs.diplomacy.rules.board import BORDERS, POWERS, SEAS, neighbours, province_of
@@ -39,6 +39,10 @@ class _Clause:
 
 # A support, and the provinces whose units cannot give it: its target's, or those of fleets it needs.
 _Support = tuple[_Clause, tuple[str, ...]]
+
+
+# A third of the cost of Order(...).
+_new_order = partial(tuple.__new__, Order)
 
 
 def _clause(verb: Verb, target: Unit | None, destination: str | None, via: bool = False) -> _Clause:
@@ -95,7 +99,7 @@ class Movement(Phase):
 
     def options(self, power: str) -> dict[str, tuple[Order, ...]]:
         return {
-            unit.province: tuple([Order(c.verb, unit, c.target, c.destination, c.via) for c in clauses])
+            unit.province: tuple([_new_order((c.verb, unit, c.target, c.destination, c.via)) for c in clauses])
             for unit, clauses in self._clauses(power)
         }
 

@@ -1,6 +1,7 @@
 """Units, orders and their spelling."""
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from envs.diplomacy.rules.board import LOCATIONS, locations, neighbours, province_of
@@ -53,6 +54,7 @@ class Order(NamedTuple):
     destination: str | None = None
     via: bool = False  # a move by convoy
 
+    @lru_cache(maxsize=8192)  # noqa: B019 - orders are small, and the same few are spelled again and again
     def __str__(self) -> str:
         words = [] if self.unit is None else [str(self.unit)]
         words.append(self.verb)

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from envs.cli.signals import INTERRUPTED
 from envs.core.config.schema import POLICY, Config
 from envs.core.tasks import short_collections
 from envs.evaluation.folder import EvaluationFolder
@@ -19,8 +20,6 @@ from envs.run.players import Players
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
-
-_INTERRUPTED = 130
 
 
 async def remote(config: Config[Any], options: Options) -> int:
@@ -43,7 +42,7 @@ async def remote(config: Config[Any], options: Options) -> int:
                 with short_collections():
                     await visit.play()
             except asyncio.CancelledError:
-                status = _INTERRUPTED
+                status = INTERRUPTED
             except SetupError as error:
                 problem = error
         finally:

@@ -16,8 +16,7 @@ from envs.hearts.cards import SEATS
 from envs.hearts.remote.deal import CARD_KINDS
 from envs.hearts.spec import SPEC
 from envs.run.report import conduct_warnings
-from envs.run.results_report import log_metrics, metrics_of
-from envs.run.tracker import Tracker
+from envs.run.results_report import log_as_a_run, metrics_of
 from envs.training.metrics import Ratios, add_model_conduct
 
 log = logging.getLogger(__name__)
@@ -86,10 +85,7 @@ class Results:
         print(f"Results and records: {self._folder.path}")
 
     def log_to_wandb(self, metrics: dict[str, Any], prompts_hash: str) -> None:
-        env, tracker = self._config.env, Tracker()
-        tracker.start(self._config, name=SPEC.run_name(env), job="evaluate", prompts_hash=prompts_hash)
-        log_metrics(tracker, metrics, self.samples, env.checkpoint_step or 0)
-        tracker.finish()
+        log_as_a_run(SPEC.run_name(self._config.env), self._config, prompts_hash, metrics, self.samples)
 
 
 def _totals(samples: Sequence[Sample]) -> dict[str, float | None]:
