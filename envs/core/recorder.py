@@ -10,7 +10,7 @@ from proxy.errors import SetupError
 
 
 class Recorder:
-    """Until its `record` is asked for, it holds the lines compressed, in a tenth of the memory."""
+    """Until its `record` is asked for, it holds the lines compressed, so that thousands of matches fit in memory."""
 
     def __init__(self, setup: Setup, path: Path | None, earlier: Record | None = None, disk: Disk = DISK) -> None:
         """`earlier` is what `path` holds. The match is then played again from it, and only what is new is written."""

@@ -41,7 +41,7 @@ class _Clause:
 _Support = tuple[_Clause, tuple[str, ...]]
 
 
-# A third of the cost of Order(...).
+# As Order(...), but with no call into Python.
 _new_order = partial(tuple.__new__, Order)
 
 
