@@ -90,7 +90,9 @@ class Harnesses:
                 if guest.last_refusal:
                     seen = f"{', '.join(table.seats_asked[:20]) or 'none'}. A request was refused: {guest.last_refusal}"
                 # A seat that other matches have called is no misspelling, and must not end a run of days.
-                raise (GaveUp if seat in self._ever_called else SetupError)(
+                # A worker may be new and have seen none, so there the first cohort alone decides.
+                known = seat in self._ever_called or (table.config.env.workers and table.setup.cohort)
+                raise (GaveUp if known else SetupError)(
                     f"The trained seat {seat} was never called. Set training_seats to a name that was seen: {seen}"
                 )
 

@@ -80,7 +80,7 @@ async def harvest_of(recorders: Sequence[Recorder], roster: Roster) -> Harvest:
         records.append(recorder.record)
         await asyncio.sleep(0)
     harvest = Harvest(
-        ends=[record.end for record in records if record.end],
+        ends=[recorder.end for recorder in recorders if recorder.end],
         voids=sum(record.setup.attempt + record.void for record in records),
         calls_saved=sum(call.shared for record in records for call in record.calls),
     )

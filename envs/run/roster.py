@@ -1,8 +1,10 @@
 """The players of a run, connected and checked."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
@@ -51,11 +53,17 @@ def build_model(env: EnvConfig, pool: Pool, template: ChatTemplate | None = None
     if live[0].uses_ids and not template:
         own = env.tokenizer_name if pool.name == POLICY else None
         name = own or endpoint.tokenizer_name or pool.backends[0].model_name
-        template = ChatTemplate(load_tokenizer(name), env.template_kwargs)
+        template = _shared_template(name, json.dumps(env.template_kwargs))
     reply_tokens = endpoint.max_reply_tokens or env.max_reply_tokens
     return Model(
         pool, endpoint.sampling, reply_tokens, env.max_token_length, template, env.template_kwargs, live[0].uses_ids
     )
+
+
+@cache
+def _shared_template(tokenizer_name: str, kwargs: str) -> ChatTemplate:
+    """One for all the models that edits bring, since each has a cache, and every worker keeps a copy."""
+    return ChatTemplate(load_tokenizer(tokenizer_name), json.loads(kwargs))
 
 
 def optional_template(config: Config[EnvConfig]) -> ChatTemplate | None:

@@ -191,9 +191,9 @@ class TrainingRun:
         return harvests
 
     def _to_harvest(self) -> list[asyncio.Task[Harvest]]:
-        """A bot's cohorts come singly and in order, so that what follows from them depends on the seed alone."""
+        """Among bots alone, cohorts come singly and in order, so that what follows depends on the seed alone."""
         ended = [task for task in self._in_play if task.done()]
-        if self.env.policy == "model" or self._stopping:
+        if self.players.roster.models or self._stopping:
             return ended
         return [task for task in ended[:1] if task is next(iter(self._in_play))]
 

@@ -31,6 +31,8 @@ class Load:
     replicas_in_trouble: int = 0
     # A replica holds calls and has long answered none.
     silent: bool = False
+    # No replica of some model can be reached from here.
+    cut_off: bool = False
     # Of the busiest event loop.
     cpu_share: float = 0.0
 
@@ -52,6 +54,7 @@ class LoadMeter:
             calls_in_flight=sum(replica.busy.total() for replica in replicas),
             replicas_in_trouble=sum(replica.trouble_since is not None for replica in replicas),
             silent=any(replica.is_silent for replica in replicas),
+            cut_off=any(all(replica.resting for replica in pool.replicas) for pool in pools),
             cpu_share=self._cpu_share,
         )
 

@@ -28,6 +28,7 @@ _KEEP_TO_THIS_MACHINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_
 @contextmanager
 def connected(env: EnvConfig) -> Iterator[Any]:
     """The `ray` module. It blocks for seconds, but not in a thread: Ray's processes would end with that thread."""
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # Or a call that comes after the shutdown would start a default Ray.
     if not env.ray_address:
         os.environ.update(_KEEP_TO_THIS_MACHINE)
     ray = import_extra("ray", "ray", "env.workers")

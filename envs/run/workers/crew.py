@@ -61,7 +61,7 @@ class Crew:
 
     async def play(self, job: Job[Result], roster: Roster) -> Result:
         while self._failure is None:
-            link = min(self._links, key=lambda link: (self._absence(link) > _GRACE_SECONDS, self._jobs[link]))
+            link = min(self._links, key=self._unfitness)
             self._jobs[link] += 1
             try:
                 if await self._is_back(link):
@@ -112,6 +112,9 @@ class Crew:
         except Exception as error:  # A full disk, say, which must end the run as it would without workers.
             self._failure = error
             link.fail(error)
+
+    def _unfitness(self, link: Link) -> tuple[bool, bool, int]:
+        return self._absence(link) > _GRACE_SECONDS, link.load.cut_off, self._jobs[link]
 
     def _absence(self, link: Link) -> float:
         return 0 if link.up.is_set() else time.monotonic() - link.heard_at

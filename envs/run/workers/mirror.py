@@ -97,7 +97,7 @@ class Mirror:
         for number, pool in list(self.pools.items()):
             await pool.close_idle()
             seen = dict(zip((entry.label for entry in plans[number].endpoints), plans[number].adapters, strict=True))
-            behind = [r for r in pool.replicas if r.backend and r.backend.adapter != seen[r.label]]
+            behind = [r for r in pool.replicas if r.backend and r.backend.adapter != seen.get(r.label)]
             await asyncio.gather(*(replica.follow_adapter() for replica in behind))
 
     async def close(self) -> None:

@@ -66,6 +66,7 @@ class Worker:
         self._results: dict[int, Any] = {}
         self._errors: dict[int, BaseException] = {}
         self._plans: dict[int, PoolPlan] = {}
+        self._upkeep: asyncio.Task[None] | None = None
         self._settings = ExitStack()
 
     async def place(self) -> str:
@@ -95,13 +96,15 @@ class Worker:
                 self._jobs[number].cancel()
         await mirror.learn(mail.templates)
         if terms.pools is not None:
-            self._plans = terms.pools
             await mirror.follow(terms.pools, strict=strict)
+            self._plans = terms.pools
         for number, job in mail.jobs.items():
             roster = mirror.roster(terms.seatings[number])
             self._jobs[number] = asyncio.create_task(job.run(self._environment, roster, self._disk))
             self._jobs[number].add_done_callback(partial(self._keep_result, number))
-        await mirror.keep_up(self._plans)
+        if self._upkeep is None or self._upkeep.done():
+            # Not awaited, or a replica that hangs would hold up the next mail.
+            self._upkeep = asyncio.create_task(mirror.keep_up(self._plans))
 
     async def heartbeat(self) -> Heartbeat:
         """It comes early when a job ends."""
@@ -116,7 +119,7 @@ class Worker:
         return Heartbeat(self._disk.drain(), results, errors, logs, counts, mirror.allowance.spent, load)
 
     async def close(self) -> None:
-        await cancel_all(self._jobs.values())
+        await cancel_all([*self._jobs.values(), *filter(None, [self._upkeep])])
         await self._environment.aclose()
         await self._mirror.close()
 
