@@ -80,3 +80,12 @@ def test_the_example_as_a_command():
     run("evaluate", "--env.policy", "bold", "--env.opponent_models", "random", "--env.use_wandb", "false")
     assert json.loads(Path("evals/kuhn/metrics.json").read_text())["results"]["seat:first"]["num_completed"] == 5
     assert "index.html" in run("replay", "evals/kuhn", "--out", "pages")
+
+
+@pytest.mark.parametrize(("spec", "status"), [("SPEC", 0), ("own := replace(SPEC)", 1)])
+def test_a_script_with_no_guard_passes_or_is_told_to_have_one(spec, status):
+    imports = "from dataclasses import replace; from envs import check_game; from kuhn_poker import SPEC"
+    Path("kuhn_poker.py").write_text(EXAMPLE.read_text())
+    Path("check.py").write_text(f"{imports}\ncheck_game({spec})")
+    run = subprocess.run([sys.executable, "check.py"], capture_output=True, text=True, timeout=120)
+    assert run.returncode == status and ("Put it under" in run.stderr) == bool(status)

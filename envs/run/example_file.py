@@ -24,6 +24,7 @@ class ExampleFile:
     def __init__(self, output: JsonlFile, top: float) -> None:
         self._output = output
         self._top = top
+        self._written = 0
         # Which matches are best is known only at the end, and until then they wait on disk.
         self._spool = tempfile.TemporaryFile(dir=output.path.parent)  # noqa: SIM115 - closed in close()
         self._matches: dict[Seat, list[_Spooled]] = defaultdict(list)
@@ -31,7 +32,7 @@ class ExampleFile:
     def add(self, plays: Iterable[Examples]) -> None:
         for seat, score, examples in plays:
             if self._top == 1:
-                self._output.append(examples)
+                self._write(examples)
             else:
                 offset = self._spool.tell()
                 self._matches[seat].append(_Spooled(score, offset, self._spool.write(b"\n".join(examples))))
@@ -46,4 +47,9 @@ class ExampleFile:
                 )
                 for match in sorted(best, key=lambda match: match.offset):
                     self._spool.seek(match.offset)
-                    self._output.append(self._spool.read(match.length).splitlines())
+                    self._write(self._spool.read(match.length).splitlines())
+        log.info("%d examples are in %s.", self._written, self._output.path)
+
+    def _write(self, examples: list[bytes]) -> None:
+        self._output.append(examples)
+        self._written += len(examples)

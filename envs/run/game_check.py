@@ -25,6 +25,7 @@ from proxy.template import ChatTemplate, load_tokenizer
 _GARBAGE = ("", " \n", "\x00\x1b[0m \U0001f991", "{[<(" * 2000, "Lorem ipsum dolor.", "</script><|im_end|>")
 # Without a tokenizer. Text in capitals and symbols, as games' is, comes near this.
 _CHARACTERS_A_TOKEN = 2
+_SECOND_PROCESS = "TURNHALL_CHECKING"
 
 
 class BrokenRule(AssertionError):
@@ -68,6 +69,8 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], records: list[Record]) -> None:
+    if _SECOND_PROCESS in os.environ:
+        raise SystemExit('check_game was called as its script was loaded. Put it under `if __name__ == "__main__"`.')
     homes = [
         (module.__spec__.name if module.__spec__ else module.__file__, name)
         for module in list(sys.modules.values())
@@ -77,7 +80,8 @@ def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], rec
     ]
     if not homes:
         raise ValueError("check_game must find the spec from another process. Assign it to a name in a module.")
-    home = min(homes, key=lambda home: str(home[0]).endswith("__main__"))
+    # A script only as a last resort, since loading it runs it.
+    home = min(homes, key=lambda home: str(home[0]).endswith(("__main__", ".py")))
     job = json.dumps({"path": sys.path, "home": home, "settings": settings, "matches": len(records)}, default=str)
     hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     rule = "One seed must give one match in any process: use no global random state, clock or order of a set"
@@ -87,7 +91,7 @@ def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], rec
             input=job,
             capture_output=True,
             text=True,
-            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+            env=os.environ | {"PYTHONHASHSEED": hash_seed, _SECOND_PROCESS: "1"},
         )
         _require(other.returncode == 0, f"it failed with {other.stderr[-500:]}")
         for record, theirs in zip(records, json.loads(other.stdout.splitlines()[-1]), strict=True):

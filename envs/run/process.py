@@ -39,7 +39,7 @@ async def process(loaded: Loaded) -> None:
                         run.start_cohort()
                         to_start -= 1
                     await save(_TICK_SECONDS)
-                    run.show("max_num_workers" if to_start else "endpoints")
+                    run.show("max_num_workers" if to_start else "endpoints" if run.players.pools else "cpu")
         finally:
             await run.stop_cohorts()
             await save(0)

@@ -79,7 +79,7 @@ def _join(ray: Any, address: str, workers: int) -> None:
     _init(ray, address)
     if (cpus := ray.cluster_resources().get("CPU", 0)) < workers:
         raise SetupError(
-            f"env.workers is {workers}, but the cluster at {address} has {cpus:g} CPU(s), and each worker takes one. "
+            f"env.workers is {workers}, but the cluster has {cpus:g} CPU(s), and each worker takes one. "
             "Add nodes, or lower workers."
         )
 
@@ -96,6 +96,8 @@ def _init(ray: Any, address: str, **options: Any) -> None:
         cause = " ".join(str(error).split())[:400]
         if address == "local":
             raise SetupError(f"Ray does not start: {cause} Without env.workers, no Ray is needed.") from None
+        if address == "auto" and isinstance(error, ConnectionError):
+            cause = "no Ray runs on this machine. Start one with `ray start --head`, or join one with `ray start`."
         raise SetupError(
             f"env.ray_address: cannot join {address}: {cause} This machine must be a node of that cluster, "
             "with the same Python and Ray."
