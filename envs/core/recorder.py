@@ -42,8 +42,8 @@ class Recorder:
         return self._record
 
     @property
-    def void(self) -> bool:
-        return self.end is not None and self.end.status == "void"
+    def status(self) -> str | None:
+        return self.end.status if self.end else None
 
     def earlier_call(self, turn: str, seat: Seat) -> Call | None:
         return self._paid_for.get((turn, seat))

@@ -52,18 +52,14 @@ class Environment:
 
     async def play_cohort(
         self, setups: Sequence[Setup], roster: Roster, recorder_for: Callable[[Setup], Recorder]
-    ) -> list[Recorder]:
-        """The last attempt at each match."""
-
-        async def play_or_repeat(setup: Setup) -> Recorder:
+    ) -> None:
+        async def play_or_repeat(setup: Setup) -> None:
             await self._turnstile.wait()
-            await self.play_match(recorder := recorder_for(setup), roster, shared)
-            if recorder.void:
-                await self.play_match(recorder := recorder_for(setup.again()), roster, shared)
-            return recorder
+            if (await self.play_match(recorder_for(setup), roster, shared)).status == "void":
+                await self.play_match(recorder_for(setup.again()), roster, shared)
 
         async with aclosing(SharedCalls(len(setups))) as shared:
-            return await gather_or_cancel(map(play_or_repeat, setups))
+            await gather_or_cancel(map(play_or_repeat, setups))
 
     async def play_match(self, recorder: Recorder, roster: Roster, shared: SharedCalls | None = None) -> End:
         """A call that fails for good makes the match void, and leaves the other matches alone."""

@@ -37,17 +37,24 @@ class CohortJob:
         return self.setups[0].cohort_id
 
     async def run(self, environment: Environment, roster: Roster, disk: Disk) -> Harvest:
-        def recorder_for(setup: Setup) -> Recorder:
-            return Recorder(setup, self.folder and record_path(self.folder, setup), disk=disk)
+        """Once all its matches have finished it cannot be cancelled, so that a run that stops still sends it."""
+        last_attempts: dict[int, Recorder] = {}
 
-        recorders = await environment.play_cohort(self.setups, roster, recorder_for)
+        def recorder_for(setup: Setup) -> Recorder:
+            last_attempts[setup.index] = Recorder(setup, self.folder and record_path(self.folder, setup), disk=disk)
+            return last_attempts[setup.index]
 
         async def harvest() -> Harvest:
             async with environment.unpacking:
-                return await harvest_of(recorders, roster)
+                return await harvest_of([last_attempts[setup.index] for setup in self.setups], roster)
 
+        try:
+            await environment.play_cohort(self.setups, roster, recorder_for)
+        except asyncio.CancelledError:
+            if sum(recorder.status == "finished" for recorder in last_attempts.values()) < len(self.setups):
+                raise
         harvesting = asyncio.create_task(harvest())
-        with suppress(asyncio.CancelledError):  # The cohort is finished, so a run that stops now still sends it.
+        with suppress(asyncio.CancelledError):
             await asyncio.shield(harvesting)
         return await harvesting
 
