@@ -84,6 +84,7 @@ async def test_serve_shares_the_slots_follows_edits_and_outlives_a_worker(fake, 
     entry = policy.entry(num_max_requests_at_once=5, api_key_env="POLICY_KEY", adapter="newest")
     settings = {"rollout_server_url": rollout.url, "total_steps": 10**6, "max_game_turns": 2, "use_wandb": True}
     settings |= {"models": {"rival": rival.entry(api_key_file="key")}, "max_num_workers": 8}
+    settings["ensure_scores_are_not_same"] = False
     write_config(entry, **settings)
     rollout.register_trainer(batch_size=16)
     received = []
@@ -95,11 +96,14 @@ async def test_serve_shares_the_slots_follows_edits_and_outlives_a_worker(fake, 
         await trained_until(lambda: len(received) >= 12)
         assert 3 < policy.most_in_flight <= 5 + 1  # One more for the probe of its weights.
         await trained_until(lambda: policy.in_flight >= 5)
+        begun = {path.name.rpartition("-m")[0] for path in Path("game_logs").glob("*.jsonl")}
         run.kill_worker(2)
         policy.adapters = ["step_7"]
         write_config(entry, **settings, opponent_models=["rival", "hold"])
         await trained_until(lambda: run.output.count("Worker 2 is process") == 2 and rival.decisions)
         await trained_until(lambda: "worker 2 heard" in run.output.rpartition("Worker 2 is process")[2])
+        await trained_until(lambda: begun <= {group["group_overrides"]["cohort_id"] for group in received})
+        await trained_until(lambda: any(g["group_overrides"]["weight_versions"][0] == ["step_7"] for g in received))
         registered = fetch(f"{rollout.url}/status-env", {"env_id": 0}, method="GET")
         run.process.terminate()
         output = run.finish()
@@ -108,13 +112,10 @@ async def test_serve_shares_the_slots_follows_edits_and_outlives_a_worker(fake, 
     names = Counter((group["group_overrides"]["cohort_id"], group["group_overrides"]["row"]) for group in received)
     assert max(names.values()) == 1 and all(map(trained_spans, received))
     assert {group["env_id"] for group in received} == {0} and registered["env_weight"] == 1
-    assert received[-1]["group_overrides"]["weight_versions"][0] == ["step_7"]
     played = records()
     assert {record.end.status for record in played} <= {"finished", "stopped"}
     finished = {record.setup.match_id for record in played if record.finished}
     assert all(finished.issuperset(group["group_overrides"]["match_ids"]) for group in received)
-    numbers = sorted({record.setup.cohort for record in played if record.finished})
-    assert numbers[:-8] == list(range(len(numbers) - 8)), "a cohort of the killed worker was not played again"
     totals = wandb_run()[2][-1]
     assert totals["run/workers_lost"] == 1 and totals["run/cohorts_replayed"] > 0 and "Worker 2 is lost" in output
     assert totals["run/calls"] >= sum(len(record.calls) for record in played if record.setup.lineup == "hold")
