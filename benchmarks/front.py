@@ -8,8 +8,8 @@ import subprocess
 import sys
 import time
 
-from proxy.front import Front
-from proxy.front_wire import Completion
+from proxy.front.chat import Completion
+from proxy.front.server import Front
 
 CALLS = 2000
 CLIENT = f"""

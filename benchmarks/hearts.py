@@ -19,10 +19,10 @@ from envs.core.config.schema import Config
 from envs.evaluation.folder import EvaluationFolder
 from envs.hearts.config import HeartsConfig
 from envs.hearts.spec import SPEC
-from envs.run.environment import Environment
-from envs.run.evaluation import Evaluation
-from envs.run.players import Players
-from envs.run.venue import ThisProcess
+from envs.run.evaluate.evaluation import Evaluation
+from envs.run.models.pools import ModelPools
+from envs.run.play.executor import LocalExecutor
+from envs.run.play.runner import MatchRunner
 
 SCALE = 10
 MOST_CPU_RATIO = 11
@@ -33,11 +33,11 @@ def evaluate(policy: str, opponent: str, deals: int) -> tuple[list[float], float
     """The mean penalty for each shuffle, which is played from all four seats; and the CPU seconds."""
     env = HeartsConfig(policy=policy, opponent_models=(opponent,), eval_episodes=deals)
     config = Config[HeartsConfig](env=env)
-    environment, players = Environment(SPEC, env), Players(config, ())
+    runner, players = MatchRunner(SPEC, env), ModelPools(config, ())
     with tempfile.TemporaryDirectory() as folder:
         began = process_time()
-        evaluation = Evaluation(environment, config, EvaluationFolder(Path(folder)))
-        asyncio.run(evaluation.play(ThisProcess(environment, players), players.roster, players.budget))
+        evaluation = Evaluation(runner, config, EvaluationFolder(Path(folder)))
+        asyncio.run(evaluation.play(LocalExecutor(runner, players), players.model_set, players.budget))
         seconds = process_time() - began
     by_shuffle: dict[int, list[float]] = {}
     for sample in evaluation.samples:

@@ -26,7 +26,7 @@ from envs.papersseum.arena import PACKAGE_BOTS, SEATS, STEPS_PER_SECOND
 from envs.papersseum.config import PapersseumConfig
 from envs.papersseum.spec import SPEC
 from envs.papersseum.workers import WORKERS
-from envs.run.process import process
+from envs.run.train.process import process
 
 CONFIG = PapersseumConfig()
 PROMPTS = Prompts(SPEC.prompts_dir)

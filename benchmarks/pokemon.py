@@ -24,7 +24,7 @@ from envs.core.tasks import Turnstile
 from envs.pokemon.config import FORMATS, SEATS, PokemonConfig
 from envs.pokemon.simulator.pool import POOL
 from envs.pokemon.spec import SPEC
-from proxy.template import ChatTemplate, load_tokenizer
+from proxy.tokens.template import ChatTemplate, load_tokenizer
 
 PROMPTS = Prompts(SPEC.prompts_dir)
 ROUND = 32

@@ -5,9 +5,10 @@ from typing import Any
 
 from envs.cli.main import main
 from envs.core.config.schema import EnvConfig
-from envs.core.game import GameSpec, Reading, Standing
+from envs.core.game import Reading, Standing
 from envs.core.record import Record, read_record
 from envs.core.replies import Rejection
+from envs.core.spec import GameSpec
 from proxy.calls import Message
 from proxy.errors import SetupError
 
@@ -31,6 +32,6 @@ def check_game(spec: GameSpec[Any], settings: Mapping[str, Any] | None = None, *
 
     `settings` are those of `env`, to keep matches short, say. Call it outside an event loop.
     """
-    from envs.run.game_check import check
+    from envs.testing.game_check import check
 
     check(spec, settings or {}, matches)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from envs import SetupError, check_game
-from envs.run.serve import serve
+from envs.run.train.serve import serve
 from examples import kuhn_poker
 from tests.support import broken_games
 from tests.support.runs import load, play, running, trained_spans, until

@@ -16,7 +16,7 @@ from pathlib import Path
 from envs.cli.main import PROCESS_DEFAULTS
 from envs.core.config.source import ConfigSource
 from envs.diplomacy.spec import SPEC
-from envs.run.process import process
+from envs.run.train.process import process
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"WANDB_MODE": "offline", "PYTHONPATH": str(ROOT)}

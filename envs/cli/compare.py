@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from envs.cli.tables import label, print_table, with_interval
-from envs.core.game import GameSpec
+from envs.core.spec import GameSpec
 from envs.evaluation.comparison import Pair, compare, paired
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
-from envs.run.console import printable
+from envs.run.monitor.console import printable
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)

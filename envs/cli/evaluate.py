@@ -12,18 +12,18 @@ from rich.progress import Progress
 from envs.cli.signals import INTERRUPTED
 from envs.cli.tables import print_results
 from envs.core.config.schema import Config, EnvConfig
-from envs.core.game import GameSpec
+from envs.core.spec import GameSpec
 from envs.core.tasks import short_collections
 from envs.evaluation.folder import EvaluationFolder
-from envs.run.console import StatusDisplay
-from envs.run.environment import Environment
-from envs.run.eval_schedule import eval_players
-from envs.run.evaluation import Evaluation
-from envs.run.players import Players
-from envs.run.report import conduct_warnings
-from envs.run.results_report import log_as_a_run
-from envs.run.roster import seated_models
-from envs.run.venue import Venue, open_venue
+from envs.run.evaluate.evaluation import Evaluation
+from envs.run.evaluate.schedule import eval_players
+from envs.run.models.model_set import seated_models
+from envs.run.models.pools import ModelPools
+from envs.run.monitor.console import StatusDisplay
+from envs.run.monitor.report import conduct_warnings
+from envs.run.monitor.results_report import log_as_a_run
+from envs.run.play.executor import Executor, open_executor
+from envs.run.play.runner import MatchRunner
 
 log = logging.getLogger(__name__)
 
@@ -33,19 +33,19 @@ _TICK_SECONDS = 0.25
 async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     env, names = config.env, eval_players(spec, config.env)
     seated_models(config, names)
-    environment = Environment(spec, env)
+    runner = MatchRunner(spec, env)
     folder = EvaluationFolder(env.data_dir_to_save_evals or Path("evals") / spec.name)
-    players, status = Players(config, environment.barest_prompts), 0
+    players, status = ModelPools(config, runner.barest_prompts), 0
     with folder.locked():
-        evaluation = Evaluation(environment, config, folder)
+        evaluation = Evaluation(runner, config, folder)
         players.budget.spent, done = evaluation.spent_before, len(evaluation.samples)
         if done:
             log.info("%s already holds %d of the %d matches.", folder.path, done, evaluation.scheduled)
         try:
             if evaluation.to_play and not (players.budget.exhausted and evaluation.spent_before):
                 await players.seat_any_policy(config, names)
-                async with open_venue(environment, players) as venue:
-                    status = await _until_stopped(evaluation, venue, players)
+                async with open_executor(runner, players) as executor:
+                    status = await _until_stopped(evaluation, executor, players)
         finally:
             await players.close()
         metrics = evaluation.conclude()
@@ -60,7 +60,7 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     point = ascii((overall["num_completed"], env.wandb_project, env.wandb_group))
     if metrics["complete"] and overall["num_completed"] and env.use_wandb and folder.is_new_to_wandb(point):
         await asyncio.to_thread(
-            log_as_a_run, spec.run_name(env), config, environment.prompts.hash, metrics, evaluation.samples
+            log_as_a_run, spec.run_name(env), config, runner.prompts.hash, metrics, evaluation.samples
         )
     if not metrics["complete"]:
         capped = f"max_cost is reached, with {players.budget.spent:.4g} spent. Raise it, and r"
@@ -71,18 +71,18 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     return status or int(overall["num_void"] > 0 and not overall["num_completed"])
 
 
-async def _until_stopped(evaluation: Evaluation, venue: Venue, players: Players) -> int:
+async def _until_stopped(evaluation: Evaluation, executor: Executor, players: ModelPools) -> int:
     try:
-        async with _progress(len(evaluation.samples), evaluation.scheduled, venue) as advance:
+        async with _progress(len(evaluation.samples), evaluation.scheduled, executor) as advance:
             with short_collections():
-                await evaluation.play(venue, players.roster, players.budget, advance)
+                await evaluation.play(executor, players.model_set, players.budget, advance)
     except asyncio.CancelledError:
         return INTERRUPTED
     return 0
 
 
 @asynccontextmanager
-async def _progress(done: int, total: int, venue: Venue) -> AsyncIterator[Callable[[], None]]:
+async def _progress(done: int, total: int, executor: Executor) -> AsyncIterator[Callable[[], None]]:
     display = StatusDisplay()
     bar = Progress(*Progress.get_default_columns())
     task = bar.add_task("Evaluating", total=total, completed=done)
@@ -91,7 +91,9 @@ async def _progress(done: int, total: int, venue: Venue) -> AsyncIterator[Callab
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if display.due():
-                display.show({"matches": f"{bar.tasks[0].completed:.0f} of {total} are played", **venue.status()}, bar)
+                display.show(
+                    {"matches": f"{bar.tasks[0].completed:.0f} of {total} are played", **executor.status()}, bar
+                )
 
     showing = asyncio.create_task(show())
     try:

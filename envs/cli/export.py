@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from envs.core.game import GameSpec
 from envs.core.record import read_record
+from envs.core.spec import GameSpec
 from proxy.errors import SetupError
 
 

@@ -13,8 +13,8 @@ from envs.core.config.atropos import UNUSED
 from envs.core.config.names import suggest
 from envs.core.config.source import setting_names
 from envs.core.config.yaml_text import parse_yaml
-from envs.core.game import GameSpec
 from envs.core.shipped import CONFIGS
+from envs.core.spec import GameSpec
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import SetupError
 
@@ -28,7 +28,7 @@ def add_config_flags(parser: argparse.ArgumentParser, spec: GameSpec[Any]) -> No
         "--config", metavar="FILE", help=f"A YAML file{shipped and f', or one that ships: {shipped}'}. Flags beat it."
     )
     sections: list[tuple[str, str, type[BaseModel]]] = [
-        ("env", "the environment (`env` in a config)", spec.config),
+        ("env", "the runner (`env` in a config)", spec.config),
         ("openai", "the policy's endpoint (`openai` in a config; opponents under `models` take the same)", Endpoint),
     ]
     for section, title, model in sections:

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from envs.cli.flags import add_config_flags, config_path, read_flags, refuse_unknown
 from envs.cli.signals import INTERRUPTED, run_until_signal
 from envs.core.config.source import ConfigSource
-from envs.core.game import GameSpec
-from envs.run.console import log_to_console, printable
+from envs.core.spec import GameSpec
+from envs.run.monitor.console import log_to_console, printable
 from proxy.errors import SetupError
 
 _COMMANDS = {
@@ -117,7 +117,7 @@ def _run(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
     if arguments.command not in spec.commands or spec.commands[arguments.command].needs_engine:
         spec.prepare(loaded.config.env)
     if arguments.command in spec.commands:
-        return run_until_signal(spec.commands[arguments.command].run(loaded.config, arguments))
+        return run_until_signal(spec.commands[arguments.command].run(spec, loaded.config, arguments))
     if arguments.command == "prompt":
         from envs.cli.show_prompt import show_prompt
 
@@ -131,9 +131,9 @@ def _run(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
 
         return run_until_signal(doctor(spec, loaded.config))
     if arguments.command == "process":
-        from envs.run.process import process
+        from envs.run.train.process import process
 
         return run_until_signal(process(loaded), if_stopped=0)
-    from envs.run.serve import serve
+    from envs.run.train.serve import serve
 
     return run_until_signal(serve(loaded), if_stopped=0)

@@ -5,12 +5,12 @@ from typing import Any
 
 from envs.core.config.names import spelled
 from envs.core.config.schema import Config, EnvConfig
-from envs.core.game import GameSpec
 from envs.core.prompts import Prompts
 from envs.core.rehearsal import rehearse
+from envs.core.spec import GameSpec
 from proxy.calls import Messages
 from proxy.errors import SetupError
-from proxy.template import ChatTemplate, load_tokenizer
+from proxy.tokens.template import ChatTemplate, load_tokenizer
 
 
 async def show_prompt(

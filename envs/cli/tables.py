@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from envs.run.console import printable
+from envs.run.monitor.console import printable
 
 _LOG_WIDTH = 200
 _BY_SLICE = ("avg_score", "win_rate", "invalid_share")

@@ -5,9 +5,10 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from envs.core.config.schema import EnvConfig
-from envs.core.game import Decision, GameSpec, Seat
+from envs.core.game import Decision, Seat
 from envs.core.prompts import Prompts
 from envs.core.seeds import derive_seed
+from envs.core.spec import GameSpec
 
 
 async def rehearse(

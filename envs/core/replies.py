@@ -1,12 +1,10 @@
-"""The parts of a reply that mean the same in every game: thinking, tagged blocks, notes and refused text."""
+"""The parts of a reply that mean the same in every game: thinking, tagged blocks and refused text."""
 
 import re
 from dataclasses import dataclass
 
 _THINKING_OPENS = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
 _THINKING_CLOSES = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
-# An unclosed block ends where the answer begins, or with the reply.
-_NOTES = re.compile(r"<notes>(?:((?:(?!<notes>).)*?)</notes>|(.*?)(?=<orders>|<notes>|\Z))", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +40,6 @@ def after_thinking(reply: str, *, opened: bool = False) -> str:
     if opened and not thinking:
         return ""
     return _THINKING_OPENS.split(answer, maxsplit=1)[0]
-
-
-def split_notes(answer: str) -> tuple[str, str | None]:
-    """The answer without its blocks of notes, and the last such block if there is one."""
-    blocks = _NOTES.findall(answer)
-    return _NOTES.sub("\n", answer), "".join(blocks[-1]) if blocks else None
 
 
 def one_line(text: str, limit: int) -> str:

@@ -16,9 +16,9 @@ from envs.core.shared_calls import SharedCalls
 from envs.core.tasks import Turnstile, gather_or_cancel
 from envs.core.teacher import Lessons, Teacher
 from proxy.calls import Messages, Reply
-from proxy.chat import Chat, Exchange, Model
 from proxy.errors import CapReached
-from proxy.queue import Ticket
+from proxy.routing.queue import Caller
+from proxy.tokens.chat import Chat, Exchange, Model
 
 Player = Model | Bot | Teacher
 
@@ -35,7 +35,7 @@ class Table:
         for seat, name in setup.players.items():
             player, is_policy = players[name], seat in setup.policy_seats
             if isinstance(player, Model):
-                self._seated[seat] = Chat(player, Ticket(setup.cohort, setup.purpose), grow=grow and is_policy)
+                self._seated[seat] = Chat(player, Caller(setup.cohort, setup.purpose), grow=grow and is_policy)
             elif isinstance(player, Teacher):
                 self._seated[seat] = Lessons(player, grow=grow) if is_policy else player.bot
             else:

@@ -7,8 +7,8 @@ from typing import Any
 from envs.core.config.schema import POLICY
 from envs.core.game import Bot, Decision, Seat
 from envs.core.record import Call
-from proxy.template import ChatTemplate
-from proxy.transcript import Transcript
+from proxy.tokens.template import ChatTemplate
+from proxy.tokens.transcript import Transcript
 
 
 @dataclass(frozen=True)

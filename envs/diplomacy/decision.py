@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from envs.core.game import Reading
 from envs.core.prompts import Prompts
-from envs.core.replies import Rejection, one_line, split_notes
+from envs.core.replies import Rejection, one_line
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.reader import read_orders
+from envs.diplomacy.reader.notes import split_notes
 from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.view import View
 from envs.diplomacy.wording import wordings

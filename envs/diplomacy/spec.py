@@ -3,8 +3,9 @@
 import random
 from contextlib import nullcontext
 
-from envs.core.game import Bot, GameSpec
+from envs.core.game import Bot
 from envs.core.shipped import PROMPTS
+from envs.core.spec import GameSpec
 from envs.diplomacy.bots import BOTS
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import Orders

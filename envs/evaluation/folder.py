@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
-from envs.core.game import GameSpec
 from envs.core.record import Record, Setup, read_record
+from envs.core.spec import GameSpec
 from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
 from proxy.errors import SetupError

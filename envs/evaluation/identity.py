@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
 from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
-from envs.core.game import GameSpec
 from envs.core.record import Stored
+from envs.core.spec import GameSpec
 from proxy.endpoint import UNNAMED_MODEL
 
 # Not its address, keys, limits or prices: those may change between two sittings.

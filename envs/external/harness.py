@@ -9,14 +9,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from envs.core.driven_match import DrivenMatch, Driver, RequestOptions
 from envs.core.game import Seat, Standing
-from envs.core.open_table import Driver, OpenTable, Wishes
 from envs.external.config import ExternalConfig
 from envs.external.process import OUTPUT, arguments_for, environment_for, running
 from envs.external.scores import RESULT, read_scores, standings_of
 from proxy.errors import GaveUp, PromptTooLong, SetupError, TemplateRefused
-from proxy.front import Front
-from proxy.front_wire import ApiError, ChatRequest, Completion
+from proxy.front.chat import ApiError, ChatRequest, Completion
+from proxy.front.server import Front
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,11 @@ class Harnesses:
             self._said.add(topic)
             log.log(level, "%s", message)
 
-    async def play(self, table: OpenTable) -> dict[Seat, Standing]:
+    async def play(self, table: DrivenMatch) -> dict[Seat, Standing]:
         env: ExternalConfig = table.config.env
         env.harness_dir.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=f"{table.setup.match_id}-", dir=env.harness_dir)).absolute()
-        guest, keep = _Guest(table, self), env.keep_harness_dirs
+        guest, keep = _HarnessCalls(table, self), env.keep_harness_dirs
         try:
             await self._run(table, guest, folder)
             self._check_called(table, guest)
@@ -61,7 +61,7 @@ class Harnesses:
                 shutil.rmtree(folder, ignore_errors=True)
         return standings_of(scores, guest.counts)
 
-    async def _run(self, table: OpenTable, guest: "_Guest", folder: Path) -> None:
+    async def _run(self, table: DrivenMatch, guest: "_HarnessCalls", folder: Path) -> None:
         env: ExternalConfig = table.config.env
         # Small enough for any generator, and still even for training and odd for evaluation.
         seed = str(table.setup.seed % 2**31)
@@ -82,7 +82,7 @@ class Harnesses:
         if process.returncode:
             raise GaveUp(f"the harness exited with status {process.returncode}")
 
-    def _check_called(self, table: OpenTable, guest: "_Guest") -> None:
+    def _check_called(self, table: DrivenMatch, guest: "_HarnessCalls") -> None:
         self._ever_called.update(table.seats_asked)
         for seat in table.setup.policy_seats:
             if seat not in table.seats_asked:
@@ -97,8 +97,8 @@ class Harnesses:
                 )
 
 
-class _Guest:
-    def __init__(self, table: OpenTable, harnesses: Harnesses) -> None:
+class _HarnessCalls:
+    def __init__(self, table: DrivenMatch, harnesses: Harnesses) -> None:
         self._table = table
         self._harnesses = harnesses
         self.counts = dict.fromkeys(("prompts_too_long", "calls_refused", "calls_abandoned"), 0.0)
@@ -117,13 +117,13 @@ class _Guest:
                 logging.INFO,
                 f"The harness asks for {', '.join(given)}. For trained seats, our sampling and max_reply_tokens win.",
             )
-        wishes = Wishes(
+        options = RequestOptions(
             request.max_completion_tokens or request.max_tokens,
             {name: value for name, value in given.items() if name in _SAMPLING},
             {name: value for name, value in given.items() if name in _CONSTRAINTS},
         )
         try:
-            answer = await self._table.ask(seat, request.chat(), wishes)
+            answer = await self._table.ask(seat, request.chat(), options)
         except asyncio.CancelledError:
             if self._table.outwaited:
                 self._fail(GaveUp(f"the harness gave up a call while {self._table.outwaited} was failing or down"))

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
 
-from envs.core.game import GameSpec, Reading
+from envs.core.driven_match import Driver
+from envs.core.game import Reading
 from envs.core.scoring import import_function
+from envs.core.spec import GameSpec
 from envs.external.config import ExternalConfig
 from envs.external.process import check_command
 from proxy.calls import Message, Messages
-
-if TYPE_CHECKING:
-    from envs.core.open_table import Driver
 
 
 class _Greeting:
@@ -35,7 +33,7 @@ def _prepare(env: ExternalConfig) -> None:
         import_function("scorer", env.scorer)
 
 
-def _open_driver() -> "AbstractAsyncContextManager[Driver]":
+def _open_driver() -> AbstractAsyncContextManager[Driver]:
     from envs.external.harness import open_driver
 
     return open_driver()

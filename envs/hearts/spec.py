@@ -2,8 +2,8 @@
 
 from contextlib import nullcontext
 
-from envs.core.game import GameSpec
 from envs.core.shipped import PROMPTS
+from envs.core.spec import GameSpec
 from envs.hearts.bots import BOTS
 from envs.hearts.cards import SEATS
 from envs.hearts.config import HeartsConfig

@@ -1,7 +1,7 @@
 """papersseum, as it is handed to the commands."""
 
-from envs.core.game import GameSpec
 from envs.core.shipped import PROMPTS
+from envs.core.spec import GameSpec
 from envs.papersseum.arena import SEATS
 from envs.papersseum.bots import BOTS
 from envs.papersseum.config import PapersseumConfig

@@ -1,7 +1,7 @@
 """Pokémon, as it is handed to the commands."""
 
-from envs.core.game import GameSpec
 from envs.core.shipped import PROMPTS
+from envs.core.spec import GameSpec
 from envs.pokemon.bots import BOTS
 from envs.pokemon.config import SEATS, PokemonConfig
 from envs.pokemon.drawing import DRAWING

@@ -1,1 +1,1 @@
-"""Running cohorts: the environment, the scheduler, and the loops behind the commands."""
+"""Running games: the arena, and the rooms that it is assembled from."""

@@ -3,10 +3,10 @@
 from pydantic import BaseModel, Field
 
 from proxy.backends.base import Backend
+from proxy.backends.http import Http
 from proxy.backends.vllm import TEMPERATURE_FIX
 from proxy.calls import Reply, Request, exact_reply, read_finish
 from proxy.endpoint import Endpoint
-from proxy.http import Http
 
 
 class _Generated(BaseModel):

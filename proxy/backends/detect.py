@@ -4,13 +4,13 @@ import importlib.util
 
 from proxy.backends.atropos_vllm import AtroposVllmBackend
 from proxy.backends.base import Backend
+from proxy.backends.http import Http
 from proxy.backends.llamacpp import LlamaCppBackend
 from proxy.backends.openai import Listing, OpenAiBackend
 from proxy.backends.sglang import SglangBackend
 from proxy.backends.vllm import VllmBackend
 from proxy.endpoint import Endpoint
 from proxy.errors import CallError, SetupError
-from proxy.http import Http
 
 _BY_TYPE = {backend.kind: backend for backend in (VllmBackend, SglangBackend, LlamaCppBackend, OpenAiBackend)}
 

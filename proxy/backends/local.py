@@ -16,7 +16,7 @@ from proxy.backends.local_sampler import sample_batch
 from proxy.calls import Reply, Request, exact_reply
 from proxy.endpoint import Endpoint
 from proxy.errors import CallError, Failed, SetupError
-from proxy.template import LOADING, quiet_transformers
+from proxy.tokens.template import LOADING, quiet_transformers
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from proxy.backends.base import Backend
+from proxy.backends.http import Http
 from proxy.calls import Reply, Request, read_finish
 from proxy.endpoint import UNNAMED_MODEL, Endpoint
 from proxy.errors import Refused, SetupError
-from proxy.http import Http
 
 # The server applies its own template, and would turn these into control tokens.
 _CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?(?:s|think|bos|eos|start_of_turn|end_of_turn)>)|\[(?=/?INST\])")

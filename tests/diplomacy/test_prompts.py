@@ -12,8 +12,8 @@ from envs.core.prompts import Prompts
 from envs.diplomacy.decision import Orders
 from envs.diplomacy.game import Diplomacy
 from envs.diplomacy.spec import SPEC
-from envs.run.limits import barest_prompts
-from proxy.template import ChatTemplate, load_tokenizer
+from envs.run.models.limits import barest_prompts
+from proxy.tokens.template import ChatTemplate, load_tokenizer
 from tests.support.fake_endpoint import MODEL
 
 GOLDEN = Path(__file__).parent / "golden"

@@ -7,8 +7,8 @@ import aiohttp
 import openai
 import pytest
 
-from proxy.front import MAX_BODY_BYTES, Front
-from proxy.front_wire import Completion
+from proxy.front.chat import Completion
+from proxy.front.server import MAX_BODY_BYTES, Front
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

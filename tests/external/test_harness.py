@@ -13,7 +13,7 @@ from envs import SetupError
 from envs.cli.doctor import doctor
 from envs.cli.evaluate import evaluate
 from envs.external.spec import SPEC
-from envs.run.serve import serve
+from envs.run.train.serve import serve
 from envs.viewer.pages import write_pages
 from tests.support.fake_endpoint import END_OF_TURN
 from tests.support.runs import groups, load, play, records, running, trained_spans, until, write_config

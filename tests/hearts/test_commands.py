@@ -16,7 +16,7 @@ from envs.core.shipped import CONFIGS
 from envs.hearts.cards import SEATS
 from envs.hearts.drawing import DRAWING
 from envs.hearts.spec import SPEC
-from envs.run.serve import serve
+from envs.run.train.serve import serve
 from envs.viewer.pages import write_pages
 from tests.hearts.support import legal_in, new_game, play_a_legal_card
 from tests.support.runs import load, play, records, running, trained_spans, until

@@ -37,7 +37,7 @@ def captured(direction):
 
 async def visit(server, endpoint=(), *, reply_seconds=60, silence_seconds=60, deals=None, **env):
     config = load(endpoint, spec=SPEC, **({} if endpoint else {"policy": "duck"}) | env).config
-    return await remote(config, Options("127.0.0.1", server.port, "probe", reply_seconds, silence_seconds, deals))
+    return await remote(SPEC, config, Options("127.0.0.1", server.port, "probe", reply_seconds, silence_seconds, deals))
 
 
 def metrics():

@@ -12,8 +12,8 @@ from envs.papersseum.arena import HEADINGS, LONGEST_MATCH_SECONDS, PACKAGE_BOTS,
 from envs.papersseum.config import PapersseumConfig
 from envs.papersseum.decision import read_move
 from envs.papersseum.spec import SPEC
-from envs.run.limits import barest_prompts
-from proxy.template import ChatTemplate, load_tokenizer
+from envs.run.models.limits import barest_prompts
+from proxy.tokens.template import ChatTemplate, load_tokenizer
 from tests.papersseum.matches import MIXED, PROMPTS, opened, play_out, play_turn
 from tests.support.fake_endpoint import MODEL
 

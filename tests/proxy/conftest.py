@@ -1,8 +1,8 @@
 import pytest
 
-from proxy.connect import connect_replicas
 from proxy.endpoint import Endpoint
-from proxy.pool import Pool
+from proxy.routing.connect import connect_replicas
+from proxy.routing.pool import Pool
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from examples.grpo_trainer import sampled_logprobs
 from proxy.calls import Message, Request
 from proxy.endpoint import Sampling
 from proxy.errors import Aborted, Down, Failed, Misaligned, PromptTooLong, Refused, SetupError
-from proxy.queue import Ticket
-from proxy.template import ChatTemplate, load_tokenizer
+from proxy.routing.queue import Caller
+from proxy.tokens.template import ChatTemplate, load_tokenizer
 from tests.support.fake_endpoint import END_OF_TURN, MODEL
 from tests.support.gguf_model import write_gguf
 from tests.support.runs import cli, groups, write_config
@@ -56,7 +56,7 @@ async def pool(request, fake, pool_of):
 
 
 async def sample(pool, request, **changes):
-    return (await pool.call(replace(request, **changes), Ticket())).reply
+    return (await pool.call(replace(request, **changes), Caller())).reply
 
 
 async def test_the_contract(pool, request_):
@@ -90,7 +90,7 @@ async def test_a_misaligned_reply_is_sampled_again_and_never_patched(fake, pool_
     pool, faults = await pool_of(endpoint.entry()), ["misaligned", *(["abort"] if kind != "llamacpp" else [])]
     expected_retries = len(faults)
     endpoint.fault = lambda body: faults.pop() if faults else None
-    served = await pool.call(replace(request_, max_tokens=99), Ticket())
+    served = await pool.call(replace(request_, max_tokens=99), Caller())
     assert (served.reply.ids, served.reply.logprobs) == (endpoint.samples[-1].ids, endpoint.samples[-1].logprobs)
     assert (served.retries, served.seed) == (expected_retries, request_.seed + 1)
 

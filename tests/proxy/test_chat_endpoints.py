@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from proxy.errors import SetupError
-from proxy.queue import Ticket
+from proxy.routing.queue import Caller
 from tests.support.runs import play, records
 
 
@@ -79,7 +79,7 @@ async def test_a_new_key_in_the_file_is_picked_up(fake, pool_of):
     Path("key").write_bytes(b"\xef\xbb\xbffirst\r\n")
     pool = await pool_of(endpoint.entry(api_key_file="key"), wants_ids=False)
     endpoint.key = "second"
-    call = asyncio.create_task(pool.call(pool.replicas[0].probe_request(), Ticket()))
+    call = asyncio.create_task(pool.call(pool.replicas[0].probe_request(), Caller()))
     await asyncio.sleep(0.3)
     assert not call.done()
     Path("key").write_text("second\n")

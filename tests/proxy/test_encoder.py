@@ -10,8 +10,8 @@ from tokenizers import pre_tokenizers as splitters
 from transformers import PreTrainedTokenizerFast
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
-from proxy import encoder
-from proxy.template import load_tokenizer
+from proxy.tokens import encoder
+from proxy.tokens.template import load_tokenizer
 from tests.support.fake_endpoint import MODEL
 
 PIECES = [

@@ -15,7 +15,7 @@ from proxy.backends import local
 from proxy.calls import Request
 from proxy.endpoint import Sampling
 from proxy.errors import SetupError
-from proxy.queue import Ticket
+from proxy.routing.queue import Caller
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import play
 from tests.support.shared import ROOT
@@ -58,8 +58,8 @@ async def test_requests_that_wait_are_one_batch_and_padding_changes_nothing(pool
     monkeypatch.setattr(local, "sample_batch", lambda *given: sizes.append(len(given[1])) or sample_batch(*given))
     prompts = [list(range(500, 500 + length)) for length in (3, 17, 17, 40)]
     requests = [Request(2 + 2 * seed, Sampling(), seed, ids=ids) for seed, ids in enumerate(prompts)]
-    together = await asyncio.gather(*(pool.call(request, Ticket()) for request in requests))
-    alone = await pool.call(requests[1], Ticket())
+    together = await asyncio.gather(*(pool.call(request, Caller()) for request in requests))
+    alone = await pool.call(requests[1], Caller())
     assert sizes == [4, 1] and alone.reply.ids == together[1].reply.ids
     assert max(reply_gap(model, r, served.reply) for r, served in zip(requests, together, strict=True)) < 1e-3
 
@@ -67,16 +67,16 @@ async def test_requests_that_wait_are_one_batch_and_padding_changes_nothing(pool
 async def test_the_newest_weights_are_loaded_and_named(pool_of, model):
     pool = await pool_of(LOCAL | {"weights_dir": "weights"})
     request = Request(3, Sampling(), 0, ids=[500, 501])
-    assert (await pool.call(request, Ticket())).reply.weight_versions == ("base",)
+    assert (await pool.call(request, Caller())).reply.weight_versions == ("base",)
     Path("weights").mkdir()
     for step in (9, 10):
         model.model.norm.weight.mul_(0.9)
         save_file({"model.norm.weight": model.model.norm.weight}, f"weights/step-{step}.safetensors")
-    reply = (await pool.call(request, Ticket())).reply
+    reply = (await pool.call(request, Caller())).reply
     assert reply.weight_versions == ("step-10",) and reply_gap(model, request, reply) < 1e-3
 
     Path("weights/step-11.safetensors").write_bytes(b"half a file")
-    assert (await pool.call(request, Ticket())).reply.weight_versions == ("step-10",)
+    assert (await pool.call(request, Caller())).reply.weight_versions == ("step-10",)
     save_file({"other.weight": torch.zeros(1)}, "weights/step-12.safetensors")
     with pytest.raises(SetupError, match="does not fit"):
-        await pool.call(request, Ticket())
+        await pool.call(request, Caller())

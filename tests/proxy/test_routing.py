@@ -10,13 +10,13 @@ from aiohttp import web
 from proxy.calls import Request
 from proxy.endpoint import Sampling
 from proxy.errors import GaveUp
-from proxy.pool import ATTEMPTS
-from proxy.queue import Ticket
+from proxy.routing.pool import ATTEMPTS
+from proxy.routing.queue import Caller
 from tests.support.runs import until
 
 
-def call(pool, seed=0, ticket=None):
-    return asyncio.ensure_future(pool.call(Request(4, Sampling(), seed, ids=[5, 6, 7, 8]), ticket or Ticket()))
+def call(pool, seed=0, caller=None):
+    return asyncio.ensure_future(pool.call(Request(4, Sampling(), seed, ids=[5, 6, 7, 8]), caller or Caller()))
 
 
 def seeds(endpoint):
@@ -34,7 +34,7 @@ async def test_slots_are_filled_and_never_exceeded(fake, pool_of):
 async def test_older_cohorts_go_first(fake, pool_of):
     endpoint = fake()
     pool = await pool_of(endpoint.entry(num_max_requests_at_once=1))
-    await asyncio.gather(*(call(pool, cohort, Ticket(priority=cohort)) for cohort in (9, 5, 7, 1, 3)))
+    await asyncio.gather(*(call(pool, cohort, Caller(priority=cohort)) for cohort in (9, 5, 7, 1, 3)))
     assert seeds(endpoint) == [9, 1, 3, 5, 7]
 
 
@@ -43,7 +43,7 @@ async def test_evaluation_has_slots_of_its_own(fake, pool_of):
     pool = await pool_of(endpoint.entry(num_max_requests_at_once=1, num_requests_for_eval=1))
     endpoint.fault = lambda body: "hang" if body["seed"] == 0 else None
     stuck, waiting = call(pool), call(pool, 1)
-    await call(pool, 2, Ticket(lane="eval"))
+    await call(pool, 2, Caller(lane="eval"))
     assert seeds(endpoint) == [2]
     stuck.cancel()
     await waiting
@@ -52,10 +52,10 @@ async def test_evaluation_has_slots_of_its_own(fake, pool_of):
 
 async def test_a_seat_sticks_to_its_replica_until_that_is_overloaded(fake, pool_of):
     pool = await pool_of(fake().entry(), fake().entry())
-    tickets = [Ticket() for _ in range(4)]
-    homes = [{(await call(pool, ticket=ticket)).replica for _ in range(5)} for ticket in tickets]
+    tickets = [Caller() for _ in range(4)]
+    homes = [{(await call(pool, caller=caller)).replica for _ in range(5)} for caller in tickets]
     assert [len(home) for home in homes] == [1] * 4 and len(set.union(*homes)) == 2
-    crowd = await asyncio.gather(*(call(pool, ticket=Ticket(home=pool.replicas[0])) for _ in range(60)))
+    crowd = await asyncio.gather(*(call(pool, caller=Caller(home=pool.replicas[0])) for _ in range(60)))
     assert 15 < sum(served.replica == pool.replicas[1].label for served in crowd) < 30
 
 
@@ -86,7 +86,7 @@ async def test_a_failed_call_goes_to_the_other_replica(fake, pool_of, fault):
     bad, good = fake(), fake()
     pool = await pool_of(bad.entry(timeout=1), good.entry())
     bad.fault = lambda body: fault
-    served = await call(pool, ticket=Ticket(home=pool.replicas[0]))
+    served = await call(pool, caller=Caller(home=pool.replicas[0]))
     assert (served.replica, served.retries) == (good.url, 1)
 
 
@@ -160,7 +160,7 @@ async def test_the_newest_adapter_is_followed(fake, pool_of):
 
 
 async def test_a_replica_that_holds_its_calls_is_warned_of(fake, pool_of, caplog, monkeypatch):
-    monkeypatch.setattr("proxy.replica.SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr("proxy.routing.replica.SILENCE_SECONDS", 0.2)
     paused = fake("sglang")
     pool = await pool_of(paused.entry())
     paused.fault = lambda body: "hang"
@@ -174,6 +174,6 @@ async def test_training_and_evaluation_take_turns_at_a_rate_limit(fake, pool_of)
     endpoint = fake()
     pool = await pool_of(endpoint.entry(requests_per_minute=600))
     await asyncio.gather(
-        *(call(pool, seed, Ticket(lane="train" if seed < 10 else "eval")) for seed in (0, 1, 2, 10, 11))
+        *(call(pool, seed, Caller(lane="train" if seed < 10 else "eval")) for seed in (0, 1, 2, 10, 11))
     )
     assert seeds(endpoint) == [0, 10, 1, 11, 2]

@@ -13,7 +13,7 @@ from envs.cli.compare import compare_folders
 from envs.cli.evaluate import evaluate
 from envs.diplomacy.spec import SPEC
 from envs.evaluation.folder import EvaluationFolder
-from envs.run.serve import serve
+from envs.run.train.serve import serve
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import COMMAND, cli, groups, load, play, records, running, until, wandb_run, write_config
 

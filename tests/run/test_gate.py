@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envs.run.gate import Backlog, Gate
+from envs.run.sinks.atropos.gate import Backlog, Gate
 
 
 @given(

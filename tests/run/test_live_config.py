@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from envs.run.process import process
+from envs.run.train.process import process
 from tests.support.runs import load, records, running, until, wandb_run, write_config
 from tests.support.servers import dead_url
 

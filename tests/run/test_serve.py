@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from envs import SetupError
-from envs.run import rollout_client
-from envs.run.serve import serve
+from envs.run.sinks.atropos import client as rollout_client
+from envs.run.train.serve import serve
 from tests.support.runs import COMMAND, groups, load, records, running, trained_spans, until, wandb_run, write_config
 from tests.support.servers import fetch
 

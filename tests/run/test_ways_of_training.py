@@ -12,8 +12,8 @@ from diplomacy.utils.export import to_saved_game_format
 
 from envs import SetupError
 from envs.core.config.schema import Lineup
-from envs.run.league import League
-from envs.run.process import process
+from envs.run.train.league import League
+from envs.run.train.process import process
 from tests.support.fake_endpoint import MODEL, play_from_menu
 from tests.support.runs import groups, load, play, records, running, trained_spans, until, wandb_run, write_config
 from tests.support.shared import SHARED_DATA, needs_shared_data

@@ -14,7 +14,7 @@ from functools import cache
 
 from aiohttp import web
 
-from proxy.template import load_tokenizer
+from proxy.tokens.template import load_tokenizer
 from tests.support.wire_shapes import ROUTES
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

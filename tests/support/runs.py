@@ -13,7 +13,7 @@ from wandb.proto import wandb_internal_pb2
 from envs import read_record
 from envs.core.config.source import ConfigSource
 from envs.diplomacy.spec import SPEC
-from envs.run.process import process
+from envs.run.train.process import process
 from envs.training.rows import MASKED
 from tests.support.fake_endpoint import checksum_logprobs
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs import SetupError
-from envs.run.workers.kit import Kit
-from envs.run.workers.mirror import Allowance, share_of
+from envs.run.play.ray.game_bundle import GameBundle
+from envs.run.play.ray.worker_pools import Allowance, share_of
 from proxy.endpoint import Endpoint
 from proxy.errors import CapReached
 from tests.support.runs import load, play
@@ -65,6 +65,6 @@ async def test_a_run_that_workers_cannot_share_is_refused_before_ray_starts(fake
 
 
 def test_a_node_with_other_code_is_refused():
-    kit = Kit(**dict.fromkeys((field.name for field in dataclasses.fields(Kit)), "another release"))
+    bundle = GameBundle(**dict.fromkeys((field.name for field in dataclasses.fields(GameBundle)), "another release"))
     with pytest.raises(SetupError, match="Install the same turnhall on every node"):
-        kit.unpack(pickle)
+        bundle.unpack(pickle)

@@ -11,16 +11,17 @@ from envs.cli.doctor.replica_exam import ReplicaExam
 from envs.cli.doctor.trial_match import trial_match
 from envs.cli.tables import stdout_console
 from envs.core.config.schema import POLICY, Config, EnvConfig
-from envs.core.game import Decision, GameSpec
+from envs.core.game import Decision
 from envs.core.rehearsal import rehearse
-from envs.run.environment import Environment
-from envs.run.limits import Limit, check_fit
-from envs.run.rollout_client import RolloutClient, ServerAway
-from envs.run.roster import optional_template, seated_models
-from envs.run.serve import check_batch, check_servable
-from envs.run.sizing import small_batch_warning
-from proxy.chat import Model
+from envs.core.spec import GameSpec
+from envs.run.models.limits import Limit, check_fit
+from envs.run.models.model_set import optional_template, seated_models
+from envs.run.play.runner import MatchRunner
+from envs.run.sinks.atropos.client import RolloutClient, ServerAway
+from envs.run.train.serve import check_batch, check_servable
+from envs.run.train.sizing import small_batch_warning
 from proxy.errors import SetupError
+from proxy.tokens.chat import Model
 
 _EXAM_SECONDS = 45
 _ROLLOUT_SECONDS = 5
@@ -30,24 +31,24 @@ async def doctor(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     env = config.env
     logging.getLogger("proxy").setLevel(logging.ERROR)  # The table says it all, once.
     check_servable(env)
-    environment = Environment(spec, env)
-    decision = await _first_decision(environment, env)
+    runner = MatchRunner(spec, env)
+    decision = await _first_decision(runner, env)
     models = seated_models(config, [POLICY, *config.models])
     exams = [ReplicaExam(env, name, endpoint) for name, endpoints in models.items() for endpoint in endpoints]
     with suppress(SetupError):  # Its exam will say so. A download here must not count as a slow endpoint.
         await asyncio.to_thread(optional_template, config)
     deadline = asyncio.get_running_loop().time() + _EXAM_SECONDS
-    await asyncio.gather(*(exam.run(decision, environment.barest_prompts, deadline) for exam in exams))
+    await asyncio.gather(*(exam.run(decision, runner.barest_prompts, deadline) for exam in exams))
 
     played = {exam.name: exam for exam in exams if exam.exchange}
     policy = played[POLICY].model if POLICY in played else None
     findings = [finding for exam in exams for finding in exam.findings]
     if spec.driver:
-        finding, expected = await trial_match(environment, config, deadline)
+        finding, expected = await trial_match(runner, config, deadline)
         findings.append(finding)
     else:
-        expected = await forecast(environment, env, played)
-    findings += await _rollout_server(environment, env, policy, expected[POLICY]["rows"])
+        expected = await forecast(runner, env, played)
+    findings += await _rollout_server(runner, env, policy, expected[POLICY]["rows"])
 
     stdout_console().print(as_table(findings))
     source = "that match" if spec.driver else "a game among bots and the replies above"
@@ -59,15 +60,15 @@ async def doctor(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     return int(failures > 0)
 
 
-async def _first_decision(environment: Environment, env: EnvConfig) -> Decision[Any]:
-    spec = environment.spec
+async def _first_decision(runner: MatchRunner, env: EnvConfig) -> Decision[Any]:
+    spec = runner.spec
     if spec.driver:
-        return next(iter(spec.largest_decisions(env, environment.prompts)))
-    async with aclosing(rehearse(spec, env, environment.prompts, {})) as turns:
+        return next(iter(spec.largest_decisions(env, runner.prompts)))
+    async with aclosing(rehearse(spec, env, runner.prompts, {})) as turns:
         return (await anext(turns))[2]
 
 
-async def _rollout_server(environment: Environment, env: EnvConfig, policy: Model | None, rows: int) -> list[Finding]:
+async def _rollout_server(runner: MatchRunner, env: EnvConfig, policy: Model | None, rows: int) -> list[Finding]:
     def found(check: str, verdict: Verdict, detail: str) -> Finding:
         return Finding(f"rollout server at {env.rollout_server_url}", check, verdict, detail)
 
@@ -87,7 +88,7 @@ async def _rollout_server(environment: Environment, env: EnvConfig, policy: Mode
         check_batch(env, trainer)
         if policy and policy.template and trainer.max_token_len > 0:
             limit = Limit(trainer.max_token_len, "the trainer's max_token_len")
-            check_fit(POLICY, policy.template, policy.max_reply_tokens, limit, environment.barest_prompts)
+            check_fit(POLICY, policy.template, policy.max_reply_tokens, limit, runner.barest_prompts)
     except SetupError as error:
         return [there, found("batch", "FAIL", str(error))]
     warning = small_batch_warning(env, trainer.batch_size, rows)

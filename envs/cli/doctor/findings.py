@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from rich.table import Table
 from rich.text import Text
 
-from envs.run.console import printable
+from envs.run.monitor.console import printable
 
 Verdict = Literal["ok", "warn", "FAIL"]
 

@@ -6,26 +6,24 @@ from collections.abc import Mapping
 from envs.cli.doctor.replica_exam import ReplicaExam
 from envs.core.config.schema import EnvConfig
 from envs.core.rehearsal import rehearse
-from envs.run.environment import Environment
-from envs.run.scheduler import seat_players, trained_seats
+from envs.run.play.runner import MatchRunner
+from envs.run.train.scheduler import seat_players, trained_seats
 from proxy.calls import Messages
-from proxy.transcript import Transcript
+from proxy.tokens.transcript import Transcript
 
 
 def _characters(messages: Messages) -> int:
     return sum(len(message["content"]) for message in messages)
 
 
-async def forecast(
-    environment: Environment, env: EnvConfig, exams: Mapping[str, ReplicaExam]
-) -> dict[str, Counter[str]]:
+async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, ReplicaExam]) -> dict[str, Counter[str]]:
     """By model: calls, rows and tokens a cohort. Each reply is taken to be like the one that its exam drew."""
-    seats = environment.spec.seats
+    seats = runner.spec.seats
     trained = trained_seats(env, seats, 0)
     players = seat_players(seats, trained, max(env.training_lineups, key=lambda lineup: lineup.weight).opponents)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     transcripts: dict[str, Transcript] = {}
-    async for _, seat, decision, _ in rehearse(environment.spec, env, environment.prompts, players, env.horizon):
+    async for _, seat, decision, _ in rehearse(runner.spec, env, runner.prompts, players, env.horizon):
         exam = exams.get(players[seat])
         if not (exam and exam.model and exam.exchange):
             continue

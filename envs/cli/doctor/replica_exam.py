@@ -10,15 +10,15 @@ from envs.cli.doctor.findings import Finding, Verdict
 from envs.core.config.schema import POLICY, EnvConfig
 from envs.core.game import Decision
 from envs.core.replies import after_thinking
-from envs.run.limits import check_fit, check_text_fit, least_limit
-from envs.run.roster import build_model, check_trainable, reshaping_doubt
+from envs.run.models.limits import check_fit, check_text_fit, least_limit
+from envs.run.models.model_set import build_model, check_trainable, reshaping_doubt
 from proxy.calls import Message, Messages, Request
-from proxy.chat import Chat, Exchange, Model
-from proxy.connect import connect_replicas
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import CallError, GaveUp, PromptTooLong, SetupError
-from proxy.pool import Pool
-from proxy.queue import Ticket
+from proxy.routing.connect import connect_replicas
+from proxy.routing.pool import Pool
+from proxy.routing.queue import Caller
+from proxy.tokens.chat import Chat, Exchange, Model
 
 _OPEN_QUESTION = [Message(role="user", content="Name a colour. Reply with one word.")]
 _BRIEF_REPLY = 24
@@ -84,7 +84,7 @@ class ReplicaExam:
 
     async def _decision(self, model: Model, decision: Decision[Any]) -> None:
         self._check = "decision"
-        self.exchange = exchange = await Chat(model, Ticket(), grow=False).ask(decision.prompts(), seed=1)
+        self.exchange = exchange = await Chat(model, Caller(), grow=False).ask(decision.prompts(), seed=1)
         reading = decision.read(after_thinking(exchange.text, opened=exchange.thinking_opened))
         reply = exchange.served.reply
         legal = f"{reading.parts - reading.faults} of {reading.parts} parts legal, in {reply.reply_tokens} tokens"
@@ -101,7 +101,7 @@ class ReplicaExam:
         assert model.template
         self._check = "ids"
         brief = replace(model, max_reply_tokens=min(model.max_reply_tokens, _BRIEF_REPLY))
-        exchange = await Chat(brief, Ticket(), grow=False).ask(decision.prompts(), seed=0)
+        exchange = await Chat(brief, Caller(), grow=False).ask(decision.prompts(), seed=0)
         replica, reply = model.pool.replicas[0], exchange.served.reply
         self._found("ok", f"{len(reply.ids)} ids came back, each with its logprob")
         self._check = "tokenizer"
@@ -154,5 +154,5 @@ class ReplicaExam:
         assert model.template
         ids = model.template.encode(model.template.render(_OPEN_QUESTION))
         requests = [Request(1, Sampling(temperature=temperature), seed, ids=ids) for seed in range(_DRAWS)]
-        replies = await asyncio.gather(*(model.pool.call(request, Ticket()) for request in requests))
+        replies = await asyncio.gather(*(model.pool.call(request, Caller()) for request in requests))
         return {served.reply.ids[0]: served.reply.logprobs[0] for served in replies}

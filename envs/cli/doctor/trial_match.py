@@ -7,19 +7,19 @@ from contextlib import aclosing, suppress
 from envs.cli.doctor.findings import Finding, Verdict
 from envs.core.config.schema import POLICY, Config, EnvConfig
 from envs.core.recorder import Recorder
-from envs.run.environment import Environment
-from envs.run.players import Players
-from envs.run.scheduler import Scheduler
+from envs.run.models.pools import ModelPools
+from envs.run.play.runner import MatchRunner
+from envs.run.train.scheduler import Scheduler
 from proxy.errors import SetupError
 
 
 async def trial_match(
-    environment: Environment, config: Config[EnvConfig], deadline: float
+    runner: MatchRunner, config: Config[EnvConfig], deadline: float
 ) -> tuple[Finding, dict[str, Counter[str]]]:
     """What was found, and what a cohort of such matches would ask of each model."""
-    spec, env = environment.spec, config.env
+    spec, env = runner.spec, config.env
     setup = Scheduler(spec.name, spec.seats_in(env), "").next_cohort(config)[0]
-    recorder, players = Recorder(setup, None), Players(config, environment.barest_prompts)
+    recorder, players = Recorder(setup, None), ModelPools(config, runner.barest_prompts)
     record, totals = recorder.record, defaultdict[str, Counter[str]](Counter)
 
     def found(verdict: Verdict, detail: str) -> tuple[Finding, dict[str, Counter[str]]]:
@@ -27,9 +27,9 @@ async def trial_match(
 
     try:
         with suppress(TimeoutError):
-            async with aclosing(environment), asyncio.timeout_at(deadline):
+            async with aclosing(runner), asyncio.timeout_at(deadline):
                 await players.seat(config, [POLICY, *env.training_opponents])
-                await environment.play_match(recorder, players.roster)
+                await runner.play_match(recorder, players.model_set)
     except SetupError as error:
         return found("FAIL", str(error))
     finally:

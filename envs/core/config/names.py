@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from envs.core.config.schema import POLICY, Config, EnvConfig, split_names
-from envs.core.game import GameSpec
+from envs.core.spec import GameSpec
 from proxy.errors import SetupError
 
 _INLINE_MODEL = re.compile(r"(\w+):(.+?)@(https?://[^#]*)(?:#(.*))?", re.DOTALL)

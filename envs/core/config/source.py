@@ -14,7 +14,7 @@ from envs.core.config.atropos import UNUSED, slurm_urls
 from envs.core.config.names import resolve_names, suggest, tidy_lineups
 from envs.core.config.schema import Config, EnvConfig, Lineup
 from envs.core.config.yaml_text import read_yaml_file
-from envs.core.game import GameSpec
+from envs.core.spec import GameSpec
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import SetupError
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from envs.core.replies import Rejection, after_thinking, one_line, split_notes
+from envs.core.replies import Rejection, after_thinking, one_line
 from envs.diplomacy.reader.blocks import answers
 from envs.diplomacy.reader.grammar import AMBIGUOUS, CUT_SHORT, UNCLEAR, Attempt, Setting, attempts
+from envs.diplomacy.reader.notes import split_notes
 from envs.diplomacy.rules.orders import IllegalOrder, Order, Verb
 from envs.diplomacy.rules.position import Position
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from envs.core.config.schema import Config
-from envs.core.game import Command
+from envs.core.spec import Command, GameSpec
 
 _MAX_NAME_BYTES = 64
 # With these for a name, the server picks one itself, or gives the seat to a bot of its own.
@@ -61,11 +61,11 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-async def _run(config: Config[Any], arguments: Namespace) -> int:
+async def _run(spec: GameSpec[Any], config: Config[Any], arguments: Namespace) -> int:
     from envs.hearts.remote.command import remote
     from envs.hearts.remote.visit import Options
 
-    return await remote(config, Options(*(getattr(arguments, name) for name in Options._fields)))
+    return await remote(spec, config, Options(*(getattr(arguments, name) for name in Options._fields)))
 
 
 REMOTE = Command(

@@ -14,9 +14,8 @@ from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample, sample_of
 from envs.hearts.cards import SEATS
 from envs.hearts.remote.deal import CARD_KINDS
-from envs.hearts.spec import SPEC
-from envs.run.report import conduct_warnings
-from envs.run.results_report import log_as_a_run, metrics_of
+from envs.run.monitor.report import conduct_warnings
+from envs.run.monitor.results_report import log_as_a_run, metrics_of
 from envs.training.metrics import Ratios, add_model_conduct
 
 log = logging.getLogger(__name__)
@@ -84,8 +83,8 @@ class Results:
                 log.warning("These scores are partly duck's. Lower max_reply_tokens, or play fewer deals at once.")
         print(f"Results and records: {self._folder.path}")
 
-    def log_to_wandb(self, metrics: dict[str, Any], prompts_hash: str) -> None:
-        log_as_a_run(SPEC.run_name(self._config.env), self._config, prompts_hash, metrics, self.samples)
+    def log_to_wandb(self, name: str, metrics: dict[str, Any], prompts_hash: str) -> None:
+        log_as_a_run(name, self._config, prompts_hash, metrics, self.samples)
 
 
 def _totals(samples: Sequence[Sample]) -> dict[str, float | None]:

@@ -19,7 +19,7 @@ from envs.hearts.remote.wire import (
     actions_message,
     counted,
 )
-from envs.run.console import printable
+from envs.run.monitor.console import printable
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,148 @@
+"""A table whose game is run from outside: a driver brings each seat's requests as they come."""
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from envs.core.config.schema import POLICY, Config
+from envs.core.game import Seat, Standing
+from envs.core.record import Call, End, Move, Start, Step
+from envs.core.recorder import Recorder
+from envs.core.replies import after_thinking
+from envs.core.scoring import ScoreSheet
+from envs.core.seeds import sampling_seed
+from envs.core.shared_calls import SharedCalls
+from envs.core.table import call_of
+from proxy.calls import Messages, Request
+from proxy.errors import SetupError
+from proxy.routing.queue import Caller
+from proxy.tokens.chat import Model
+from proxy.tokens.conversations import Conversations, Draft
+
+# Plays one match to its standings. Raises GaveUp to make it void.
+Driver = Callable[["DrivenMatch"], Coroutine[Any, Any, Mapping[Seat, Standing]]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply that is not in the record until the driver says that it was `delivered`."""
+
+    call: Call
+    # The reply less any thinking.
+    text: str
+    thinking: str | None
+    draft: Draft | None = None
+
+
+@dataclass(frozen=True)
+class RequestOptions:
+    """What a request asked for. An opponent heeds it where its own entry is silent; the policy never does."""
+
+    max_tokens: int | None
+    sampling: Mapping[str, float]
+    extra: Mapping[str, Any]
+
+
+class DrivenMatch:
+    def __init__(
+        self, recorder: Recorder, config: Config[Any], models: Mapping[str, Model], shared: SharedCalls
+    ) -> None:
+        self.setup = recorder.setup
+        self.config = config
+        # A model whose fault lasted until the asker gave up a call. What it played instead must not be scored.
+        self.outwaited: str | None = None
+        self._recorder = recorder
+        self._models = models
+        self._shared = shared
+        self._lines: dict[Seat, Conversations] = {}
+        self._asked: Counter[Seat] = Counter()
+        self._turns = itertools.count(1)
+        recorder.add(Start(frame={"text": ""}))
+
+    @property
+    def seats_asked(self) -> list[Seat]:
+        return list(self._asked)
+
+    async def ask(self, seat: Seat, messages: Messages, options: RequestOptions) -> Answer:
+        """Raises PromptTooLong, which is the asker's to handle; GaveUp and CapReached, which end the match."""
+        setup = self.setup
+        self._asked[seat] += 1
+        name = self._player(seat)
+        is_policy = seat in setup.policy_seats
+        if seat not in self._lines:
+            grow = is_policy and self.config.env.transcript == "grow"
+            self._lines[seat] = Conversations(self._models[name], Caller(setup.cohort, setup.purpose), grow=grow)
+        line = self._lines[seat]
+        seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
+        request = Request(line.model.max_reply_tokens, line.model.sampling, seed)
+        failed_before = line.caller.failed_attempts
+
+        async def sample() -> Call:
+            draft = await line.draft(messages, _heeding(request, options), options.extra)
+            return _up_to_stop(call_of(draft.exchange, seat, "", name, trained=False), options.extra.get("stop"))
+
+        try:
+            if is_policy:
+                draft = await line.draft(messages, request, {})
+                return self._answer(call_of(draft.exchange, seat, "", name, trained=True), draft)
+            return self._answer(await self._shared.ask(seed, [messages, vars(options)], sample))
+        except asyncio.CancelledError:
+            if line.caller.failed_attempts > failed_before or line.model.pool.is_stalled:
+                self.outwaited = self.outwaited or name
+            raise
+
+    def delivered(self, answer: Answer) -> None:
+        call, turn = answer.call, f"call {next(self._turns)}"
+        if answer.draft:
+            draft = self._lines[call.seat].keep(answer.draft, answer.text)
+            call = call_of(draft.exchange, call.seat, turn, call.model, trained=True)
+            # The earlier messages stand in the row's earlier calls, and repeating them would square a record's size.
+            call = call.model_copy(update={"messages": call.messages[-draft.added :], "added": draft.added})
+        self._recorder.add(call.model_copy(update={"turn": turn}))
+        move = Move(action=answer.text, parts=0, faults=0, rejected=())
+        self._recorder.add(Step(turn=turn, moves={call.seat: move}, frame={"text": f"{call.seat}: {answer.text}"}))
+
+    def end(self, sheet: ScoreSheet, standings: Mapping[Seat, Standing]) -> End:
+        return End(status="finished", outcomes=sheet.outcomes(standings))
+
+    def _answer(self, call: Call, draft: Draft | None = None) -> Answer:
+        """Thinking is set apart only where it was turned on: otherwise such tags are the asker's own format."""
+        thinks = call.thinking_opened or self.config.env.template_kwargs["enable_thinking"]
+        text = after_thinking(call.reply, opened=call.thinking_opened) if thinks else call.reply
+        if text == call.reply:
+            return Answer(call, text, call.reasoning, draft)
+        return Answer(call, text.lstrip(), "".join(call.reply.rsplit(text, 1)).strip() if text else call.reply, draft)
+
+    def _player(self, seat: Seat) -> str:
+        """A seat that the config does not list takes the line-up's next place, in every match of its cohort alike."""
+        setup, seating = self.setup, self._shared.seating
+        if seat in setup.players:
+            return setup.players[seat]
+        if not setup.opponents:
+            raise SetupError(
+                f"The seat {seat[:80]!r} was called, but it is not the policy's ({', '.join(setup.policy_seats)}) and "
+                f"has no opponent. Set opponent_models; `{POLICY}` stands for the policy's own servers."
+            )
+        listed = len(setup.players) - len(setup.policy_seats)
+        return seating.setdefault(seat, setup.opponents[(listed + len(seating)) % len(setup.opponents)])
+
+
+def _up_to_stop(call: Call, stop: str | list[str] | None) -> Call:
+    """A token route is sent no stop strings, so an opponent on one is cut here."""
+    ends = [
+        call.reply.index(text)
+        for text in ([stop] if isinstance(stop, str) else stop or [])
+        if text and text in call.reply
+    ]
+    return call.model_copy(update={"reply": call.reply[: min(ends)], "finish": "stop"}) if ends else call
+
+
+def _heeding(request: Request, options: RequestOptions) -> Request:
+    open_fields = {
+        name: value for name, value in options.sampling.items() if name not in request.sampling.model_fields_set
+    }
+    limit = min(request.max_tokens, options.max_tokens or request.max_tokens)
+    return replace(request, max_tokens=limit, sampling=request.sampling.model_copy(update=open_fields))

@@ -1,0 +1,83 @@
+"""A game as it is handed to the library and the commands: its seats, settings, bots and engine."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, NoReturn
+
+from envs.core.config.schema import Config, Env, EnvConfig
+from envs.core.drawing import Drawing
+from envs.core.driven_match import Driver
+from envs.core.game import Bot, Decision, Game, Seat, Snapshot
+from envs.core.prompts import Prompts
+from envs.core.record import Record
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command of one game's own. It takes the config's flags too, and `run` returns the exit status."""
+
+    summary: str
+    add_options: Callable[[ArgumentParser], None]
+    run: Callable[["GameSpec[Any]", Config[Any], Namespace], Coroutine[Any, Any, int]]
+    needs_engine: bool = True
+
+
+def _no_game(*_: object) -> NoReturn:
+    raise TypeError("a GameSpec needs either `open` or `driver`")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GameSpec(Generic[Env]):
+    name: str
+    summary: str
+    # None at all: the config names them.
+    seats: tuple[Seat, ...]
+    config: type[Env]
+    prompts_dir: Path | None = None
+    # Strongest first. The one named `random`, or else the last, is what a noisy bot strays to.
+    bots: Mapping[str, Bot]
+    # A game from the config, the prompts, a seed, and a snapshot unless it is new.
+    open: Callable[[Env, Prompts, int, Snapshot | None], AbstractAsyncContextManager[Game[Any]]] = _no_game
+    # In place of `open`, where something else runs the matches. It is entered once for a run.
+    driver: Callable[[], AbstractAsyncContextManager[Driver]] | None = None
+    # Decisions that use every template, and whose shortest wordings no real decision's exceeds.
+    largest_decisions: Callable[[Env, Prompts], Iterable[Decision[Any]]]
+    scorings: tuple[str, ...] = ("default",)
+    seat_noun: str = "seat"
+    # The bots whose actions a reply can spell, and so those that can be imitated. None: all.
+    teachers: tuple[str, ...] | None = None
+    # The action behind a move of a record. Unlike a reply's, it may be one that only a bot can take.
+    read_move: Callable[[Decision[Any], str], Any] = lambda decision, text: decision.read(text).action
+    # Whether an evaluation plays each seed from every seat, as suits a game in which chance deals the hands.
+    mirrored: bool = False
+    # Whether its games are Forkable.
+    forks: bool = False
+    # Snapshots from the game's own kind of saved file: of the named turn, or else one for each of its turns.
+    read_saved: Callable[[Path, str | None], list[Snapshot]] | None = None
+    # A record as that kind of file: JSON, or the file's very text or bytes.
+    export: Callable[[Record], Mapping[str, Any] | str | bytes] | None = None
+    # Called before anything is played. It gets the engine ready, or raises SetupError with how to.
+    prepare: Callable[[Env], None] = lambda env: None
+    commands: Mapping[str, Command] = field(default_factory=dict)
+    drawing: Drawing | None = None
+    # Those of its own settings that have no bearing on how a match goes.
+    operational_settings: tuple[str, ...] = ()
+
+    def seats_in(self, env: EnvConfig) -> tuple[Seat, ...]:
+        return self.seats or env.named_seats
+
+    def run_name(self, env: EnvConfig) -> str:
+        return env.wandb_name or env.env_name or self.name
+
+    @property
+    def stray_bot(self) -> Bot:
+        return self.bots.get("random", [*self.bots.values()][-1])
+
+    @property
+    def own_settings(self) -> list[str]:
+        """Those that it adds to every game's, and `scoring`: together, the rules that its scores are made by."""
+        others = {*EnvConfig.model_fields, *self.operational_settings} - {"scoring"}
+        return [name for name in self.config.model_fields if name not in others]

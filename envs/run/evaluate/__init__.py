@@ -1,0 +1,1 @@
+"""Playing an evaluation's fixed schedule of matches."""

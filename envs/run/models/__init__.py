@@ -1,0 +1,1 @@
+"""A run's models: their tokenizers, pools and token limits."""

@@ -1,0 +1,68 @@
+"""Following the trainer's newest adapter, and noticing a replica whose weights stay as they were."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from envs.run.models.pools import ModelPools
+from proxy.endpoint import Sampling
+from proxy.errors import CallError, SetupError
+from proxy.routing.replica import Replica
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 1
+# The server's step counts batches as they are cut, so it runs ahead of the weights by the backlog.
+_SPARE_STEPS = 2
+
+
+class WeightsWatch:
+    def __init__(self, players: ModelPools) -> None:
+        self._players = players
+        # For each replica, the last mark of its weights, and the step at which that was first seen or warned of.
+        self._seen: WeakKeyDictionary[Replica, tuple[str, int]] = WeakKeyDictionary()
+
+    async def watch(self, current_step: Callable[[], int]) -> None:
+        checked_at = current_step()
+        await self.check(checked_at)
+        while True:
+            await asyncio.sleep(_SECONDS)
+            await asyncio.gather(*(replica.follow_adapter() for replica in self._players.policy.pool.replicas))
+            if (step := current_step()) != checked_at:
+                checked_at = step
+                await self.check(step)
+
+    async def check(self, step: int) -> None:
+        allowed = self._players.model_set.config.env.max_batches_offpolicy + _SPARE_STEPS
+        replicas = [replica for replica in self._players.policy.pool.replicas if replica.trouble_since is None]
+        for replica, mark in zip(replicas, await asyncio.gather(*map(_mark, replicas)), strict=True):
+            if mark is None:
+                continue
+            last_mark, since = self._seen.get(replica, (None, step))
+            if mark != last_mark or step < since:
+                self._seen[replica] = (mark, step)
+            elif step - since >= allowed:
+                self._seen[replica] = (mark, step)
+                log.warning(
+                    "The trainer has gone from step %d to %d, but the weights of %s seem unchanged (%s). Its rows "
+                    "grow ever more off-policy. Have the trainer update and label every replica; for LoRA "
+                    "adapters set policy_adapter: newest.",
+                    *(since, step, replica.label, mark),
+                )
+
+
+async def _mark(replica: Replica) -> str | None:
+    """Something that changes with the weights: their label, or else the logprob of a fixed token."""
+    if replica.weight_version:
+        return f"it still reports version {replica.weight_version!r}"
+    with suppress(CallError, SetupError):
+        reply = await replica.probe(replace(replica.probe_request(), sampling=Sampling(temperature=0), seed=0))
+        return (
+            f"it still reports version {reply.weight_versions[-1]!r}"
+            if reply.weight_versions
+            else (f"a fixed prompt still gives logprob {reply.logprobs[0]}")
+        )
+    return None

@@ -1,0 +1,1 @@
+"""Playing matches, in this process or on workers."""

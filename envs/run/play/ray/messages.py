@@ -1,0 +1,79 @@
+"""All that passes between a run and a worker once it has started."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from envs.run.play.executor import Load
+from envs.run.play.jobs import Job
+from proxy.endpoint import Endpoint
+
+HEARTBEAT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    """One of the run's pools. Its endpoints hold their keys, which a worker could not look up."""
+
+    name: str
+    endpoints: tuple[Endpoint, ...]
+    wants_ids: bool
+    context_needed: int
+    adapters: tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class ModelPlan:
+    """A Model, with its pool and its template by number."""
+
+    pool: int
+    template: int | None
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelSetPlan:
+    """A ModelSet."""
+
+    config: dict[str, Any]
+    models: dict[str, ModelPlan]
+
+
+@dataclass(frozen=True)
+class PoolUpdate:
+    """It travels apart from the batch, which Ray may spill to disk where it is large, since it holds keys."""
+
+    # None where they are as before.
+    pools: dict[int, PoolPlan] | None
+    # By job.
+    model_sets: dict[int, ModelSetPlan]
+    # The most that this worker may have spent. When `spent_out` is false, more is to come.
+    allowance: float | None
+    spent_out: bool
+
+
+@dataclass
+class JobBatch:
+    jobs: dict[int, Job[Any]] = field(default_factory=dict)
+    cancelled: list[int] = field(default_factory=list)
+    # Those that the worker has not had yet, pickled.
+    templates: dict[int, bytes] = field(default_factory=dict)
+
+
+# A method of Disk, with its arguments.
+Write = tuple[Literal["create", "append", "cut_back"], Path, Any]
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    """What has happened since the last. One channel carries it all, so a job's writes come before its result."""
+
+    writes: list[Write]
+    results: dict[int, Any]
+    errors: dict[int, BaseException]
+    logs: list[tuple[int, str]]
+    counts: Counter[str]
+    # In all.
+    spent: float
+    load: Load

@@ -1,0 +1,68 @@
+"""The run's pools and rosters, as plain data from which a worker makes its own."""
+
+import itertools
+import pickle
+import time
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic import SecretStr
+
+from envs.run.models.model_set import ModelSet
+from envs.run.models.pools import ModelPools
+from envs.run.play.ray.messages import HEARTBEAT_SECONDS, ModelPlan, ModelSetPlan, PoolPlan
+from proxy.endpoint import Endpoint
+from proxy.errors import SetupError
+from proxy.routing.pool import Pool
+from proxy.routing.replica import Replica
+
+
+class Planner:
+    def __init__(self, players: ModelPools) -> None:
+        self._players = players
+        # Pickled, by number.
+        self.templates: dict[int, bytes] = {}
+        self._numbers: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        self._count = itertools.count()
+        self._keys: WeakKeyDictionary[Replica, str] = WeakKeyDictionary()
+        self._plans: dict[int, PoolPlan] = {}
+        self._planned_for: ModelSet | None = None
+        self._planned_at = 0.0
+
+    def pools(self) -> dict[int, PoolPlan]:
+        """The very same object for as long as nothing changes."""
+        model_set, now = self._players.model_set, time.monotonic()
+        if model_set is not self._planned_for or now - self._planned_at >= HEARTBEAT_SECONDS:
+            plans = {self._number(pool): self._plan(pool) for pool in self._players.pools}
+            self._plans = self._plans if plans == self._plans else plans
+            self._planned_for, self._planned_at = model_set, now
+        return self._plans
+
+    def seating(self, model_set: ModelSet) -> ModelSetPlan:
+        models = {}
+        for name, model in model_set.models.items():
+            template = self._number(model.template) if model.template else None
+            if template is not None and template not in self.templates:
+                self.templates[template] = pickle.dumps(model.template)
+            settings = {key: value for key, value in vars(model).items() if key not in ("pool", "template")}
+            models[name] = ModelPlan(self._number(model.pool), template, settings)
+        return ModelSetPlan(dict(model_set.config), models)
+
+    def _number(self, shared: object) -> int:
+        if shared not in self._numbers:
+            self._numbers[shared] = next(self._count)
+        return self._numbers[shared]
+
+    def _plan(self, pool: Pool) -> PoolPlan:
+        first = pool.replicas[0]
+        adapters = tuple(replica.backend.adapter if replica.backend else None for replica in pool.replicas)
+        endpoints = tuple(map(self._with_key, pool.replicas))
+        return PoolPlan(pool.name, endpoints, first.wants_ids, first.context_needed, adapters)
+
+    def _with_key(self, replica: Replica) -> Endpoint:
+        # The file may be caught half rewritten; the old key stands until a whole one is there.
+        with suppress(SetupError):
+            self._keys[replica] = replica.endpoint.read_key()
+        key = SecretStr(self._keys.get(replica, ""))
+        return replica.endpoint.model_copy(update={"api_key": key, "api_key_env": None, "api_key_file": None})

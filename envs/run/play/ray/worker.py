@@ -1,0 +1,136 @@
+"""The Ray actor. It plays the jobs that it is sent, and touches none of the run's files."""
+
+import asyncio
+import logging
+import os
+import socket
+import traceback
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from envs.core.disk import Disk
+from envs.core.tasks import cancel_all, short_collections
+from envs.run.play.executor import LoadMeter
+from envs.run.play.ray.game_bundle import GameBundle
+from envs.run.play.ray.messages import HEARTBEAT_SECONDS, Heartbeat, JobBatch, PoolPlan, PoolUpdate, Write
+from envs.run.play.ray.worker_pools import WorkerPools
+from proxy.errors import SetupError
+
+
+class _RelayedDisk(Disk):
+    def __init__(self) -> None:
+        self._writes: list[Write] = []
+        # Each file's last write, while more can be added to it.
+        self._open: dict[Path, bytearray] = {}
+
+    def create(self, path: Path, lines: bytes) -> None:
+        self._open[path] = bytearray(lines)
+        self._writes.append(("create", path, self._open[path]))
+
+    def append(self, path: Path, lines: bytes) -> None:
+        if path not in self._open:
+            self._open[path] = bytearray()
+            self._writes.append(("append", path, self._open[path]))
+        self._open[path] += lines
+
+    def cut_back(self, path: Path, whole_lines: int) -> None:
+        self._open.pop(path, None)
+        self._writes.append(("cut_back", path, whole_lines))
+
+    def drain(self) -> list[Write]:
+        writes, self._writes, self._open = self._writes, [], {}
+        return writes
+
+
+class _RelayedLog(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[tuple[int, str]] = []
+        for package in ("envs", "proxy"):
+            logger = logging.getLogger(package)
+            logger.handlers, logger.propagate = [self], False
+            logger.setLevel(logging.INFO)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append((record.levelno, record.getMessage()))
+
+
+class Worker:
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._disk = _RelayedDisk()
+        self._log = _RelayedLog()
+        self._jobs: dict[int, asyncio.Task[Any]] = {}
+        self._results: dict[int, Any] = {}
+        self._errors: dict[int, BaseException] = {}
+        self._plans: dict[int, PoolPlan] = {}
+        self._upkeep: asyncio.Task[None] | None = None
+        self._settings = ExitStack()
+
+    async def place(self) -> str:
+        return f"process {os.getpid()} on {socket.gethostname()}"
+
+    async def start(self, bundle: GameBundle, update: PoolUpdate, batch: JobBatch, strict: bool) -> str | None:
+        """What keeps it from playing, if anything."""
+        from ray import cloudpickle
+
+        self._meter, self._ended = LoadMeter(), asyncio.Event()
+        try:
+            self._runner = bundle.unpack(cloudpickle)
+            env = self._runner.env
+            self._pools = WorkerPools(self._index, env.workers, env.endpoint_patience)
+            await self.take(update, batch, strict=strict)
+        except SetupError as error:
+            return str(error)
+        self._settings.enter_context(short_collections())
+        return None
+
+    async def take(self, update: PoolUpdate, batch: JobBatch, *, strict: bool = False) -> None:
+        """The run sends no more until this has returned."""
+        pools = self._pools
+        pools.allowance.renew(update.allowance, update.spent_out)
+        for number in batch.cancelled:
+            if number in self._jobs:
+                self._jobs[number].cancel()
+        await pools.learn(batch.templates)
+        if update.pools is not None:
+            await pools.follow(update.pools, strict=strict)
+            self._plans = update.pools
+        for number, job in batch.jobs.items():
+            model_set = pools.model_set(update.model_sets[number])
+            self._jobs[number] = asyncio.create_task(job.run(self._runner, model_set, self._disk))
+            self._jobs[number].add_done_callback(partial(self._keep_result, number))
+        if self._upkeep is None or self._upkeep.done():
+            # Not awaited, or a replica that hangs would hold up the next batch.
+            self._upkeep = asyncio.create_task(pools.keep_up(self._plans))
+
+    async def heartbeat(self) -> Heartbeat:
+        """It comes early when a job ends."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), HEARTBEAT_SECONDS)
+        self._ended.clear()
+        pools = self._pools
+        load = self._meter.read(pools.pools.values())
+        logs, results, errors, counts = self._log.lines, self._results, self._errors, pools.counts.copy()
+        self._log.lines, self._results, self._errors = [], {}, {}
+        pools.counts.clear()
+        return Heartbeat(self._disk.drain(), results, errors, logs, counts, pools.allowance.spent, load)
+
+    async def close(self) -> None:
+        await cancel_all([*self._jobs.values(), *filter(None, [self._upkeep])])
+        await self._runner.aclose()
+        await self._pools.close()
+
+    def _keep_result(self, number: int, task: asyncio.Task[Any]) -> None:
+        del self._jobs[number]
+        if task.cancelled():
+            self._results[number] = None
+        elif (error := task.exception()) is None:
+            self._results[number] = task.result()
+        elif isinstance(error, SetupError | OSError):
+            self._errors[number] = (SetupError if isinstance(error, SetupError) else OSError)(str(error))
+        else:  # Its own type may not survive the way back.
+            self._errors[number] = RuntimeError("in a worker:\n" + "".join(traceback.format_exception(error)))
+        self._ended.set()

@@ -1,0 +1,35 @@
+"""The file that groups or examples go to."""
+
+import itertools
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from envs.run.play.record_store import make_folder
+from proxy.errors import SetupError
+
+log = logging.getLogger(__name__)
+
+
+class JsonlFile:
+    def __init__(self, wanted: Path, contents: str) -> None:
+        """An existing file is never overwritten: the name gets _1, _2 and so on, as in Atropos."""
+        if wanted.is_dir():
+            raise SetupError(f"data_path_to_save_groups: {wanted} is a folder. Name a file in it.")
+        make_folder(wanted.parent, "data_path_to_save_groups")
+        for number in itertools.count():
+            self.path = wanted.with_stem(f"{wanted.stem}_{number}") if number else wanted
+            try:
+                self.path.touch(exist_ok=False)
+                break
+            except FileExistsError:
+                continue
+            except OSError as error:
+                raise SetupError(
+                    f"Cannot write {self.path}: {error.strerror}. Change data_path_to_save_groups."
+                ) from None
+        log.info("%s%s go to %s.", f"{wanted} exists and is left as it is. " if number else "", contents, self.path)
+
+    def append(self, items: Iterable[bytes]) -> None:
+        with self.path.open("ab") as file:
+            file.write(b"".join(item + b"\n" for item in items))

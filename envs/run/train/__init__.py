@@ -1,0 +1,1 @@
+"""Which cohort comes next, and the one loop behind `serve` and `process`."""

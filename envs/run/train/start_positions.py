@@ -1,0 +1,87 @@
+"""Positions to start cohorts from, out of our records or a game's own kind of saved file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from envs.core.config.schema import EnvConfig
+from envs.core.game import Forkable, Seat, Snapshot
+from envs.core.prompts import Prompts
+from envs.core.record import is_record, read_record
+from envs.core.spec import GameSpec
+from proxy.errors import SetupError
+
+
+@dataclass(frozen=True)
+class StartPosition:
+    snapshot: Snapshot
+    # The seats that have more to play from it.
+    playing: frozenset[Seat]
+
+
+async def load_starts(spec: GameSpec[Any], env: EnvConfig, prompts: Prompts) -> list[StartPosition]:
+    starts = []
+    for source in env.start_positions or ():
+        name, _, turn = (source, "", "") if Path(source).expanduser().exists() else source.rpartition("#")
+        found = []
+        for path in _files(Path(name or source).expanduser()):
+            turn = turn.strip().upper() if name else ""
+            if spec.read_saved is None or is_record(path):
+                snapshots = await _from_record(spec, prompts, path, turn)
+            else:
+                snapshots = spec.read_saved(path, turn or None)
+            for snapshot in snapshots:
+                async with spec.open(env, prompts, 0, snapshot) as game:
+                    if game.decisions():
+                        playing = frozenset(seat for seat, standing in game.standings().items() if not standing.out)
+                        found.append(StartPosition(snapshot, playing))
+        if not found:
+            raise SetupError(
+                f"start_positions: {source} has no position to play on from. "
+                "Name a turn that it has, or make the match longer."
+            )
+        starts += found
+    return starts
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not path.exists():
+        raise SetupError(f"start_positions: there is no file or folder {path}. Check the path.")
+    if not path.is_dir():
+        return iter([path])
+    folder = path / "records" if (path / "evaluation.json").exists() else path
+    return (file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in (".json", ".jsonl"))
+
+
+async def _from_record(spec: GameSpec[Any], prompts: Prompts, path: Path, turn: str) -> list[Snapshot]:
+    """The match is played again under its own settings, which brings back its notes and press."""
+    record, snapshots = read_record(path), []
+    if record.setup.game != spec.name:
+        raise SetupError(f"start_positions: {path} is a record of {record.setup.game}, not {spec.name}. Take it out.")
+    async with spec.open(_own_rules(spec, record.setup.config), prompts, record.setup.seed, record.setup.start) as game:
+        assert isinstance(game, Forkable)
+        elapsed = None
+        for step in [*record.steps, None]:
+            if game.turn.upper() == turn or (not turn and game.elapsed != elapsed):
+                snapshots.append(await game.snapshot())
+            if step is None:
+                break
+            elapsed, decisions = game.elapsed, game.decisions()
+            if game.turn != step.turn or decisions.keys() != step.moves.keys():
+                raise SetupError(
+                    f"start_positions: {path} cannot be played again at {step.turn}: it breaks the rules, or was "
+                    f"played at a server that hid the other seats. Take it out."
+                )
+            await game.apply({seat: spec.read_move(decisions[seat], move.action) for seat, move in step.moves.items()})
+    return snapshots
+
+
+def _own_rules(spec: GameSpec[Any], config: Mapping[str, Any]) -> Any:
+    rules = {name: value for name, value in config.get("env", {}).items() if name in spec.own_settings}
+    with suppress(ValidationError):
+        return spec.config.model_validate(rules)
+    return spec.config()

@@ -1,0 +1,1 @@
+"""Tools for testing a game, or a program that uses one."""

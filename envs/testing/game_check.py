@@ -1,0 +1,183 @@
+"""`check_game`: play a game at random, and hold it to the rules that exact data depends on."""
+
+import asyncio
+import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from envs.core.config.source import ConfigSource
+from envs.core.game import Decision, Forkable, Game
+from envs.core.prompts import Prompts
+from envs.core.record import Record, read_record
+from envs.core.spec import GameSpec
+from envs.run.models.limits import SLACK, barest_prompts
+from envs.testing.random_play import play_at_random, transcript_of
+from proxy.calls import Messages
+from proxy.tokens.template import ChatTemplate, load_tokenizer
+
+_GARBAGE = ("", " \n", "\x00\x1b[0m \U0001f991", "{[<(" * 2000, "Lorem ipsum dolor.", "</script><|im_end|>")
+# Without a tokenizer. Text in capitals and symbols, as games' is, comes near this.
+_CHARACTERS_A_TOKEN = 2
+_SECOND_PROCESS = "TURNHALL_CHECKING"
+
+
+class BrokenRule(AssertionError):
+    """The message states the rule, and where the game broke it."""
+
+
+def check(spec: GameSpec[Any], settings: Mapping[str, Any], matches: int) -> None:
+    config = ConfigSource(spec).build({"env": dict(settings)})[0]
+    spec.prepare(config.env)
+    checker = _Checker(spec, config.env)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{seed}.jsonl") for seed in range(matches)]
+        for seed, path in enumerate(paths):
+            with _rule("A game must play to its end, with frames of JSON and finite scores", f"seed {seed}"):
+                asyncio.run(play_at_random(spec, config, seed, path))
+        records = [read_record(path) for path in paths]
+    _check_another_process(spec, settings, records)
+    for record in records:
+        asyncio.run(checker.replay(record))
+
+
+@contextmanager
+def _rule(rule: str, place: str) -> Iterator[None]:
+    """Whatever goes wrong inside breaks this rule."""
+    try:
+        yield
+    except BrokenRule:
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, _Breach) else f"it raised {error!r}"
+        raise BrokenRule(f"{rule}. At {place}: {cause}.") from error
+
+
+class _Breach(Exception):
+    pass
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise _Breach(otherwise)
+
+
+def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], records: list[Record]) -> None:
+    if _SECOND_PROCESS in os.environ:
+        raise SystemExit('check_game was called as its script was loaded. Put it under `if __name__ == "__main__"`.')
+    homes = [
+        (module.__spec__.name if module.__spec__ else module.__file__, name)
+        for module in list(sys.modules.values())
+        if getattr(module, "__file__", None)
+        for name, value in list(vars(module).items())
+        if value is spec
+    ]
+    if not homes:
+        raise ValueError("check_game must find the spec from another process. Assign it to a name in a module.")
+    # A script only as a last resort, since loading it runs it.
+    home = min(homes, key=lambda home: str(home[0]).endswith(("__main__", ".py")))
+    job = json.dumps({"path": sys.path, "home": home, "settings": settings, "matches": len(records)}, default=str)
+    hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    rule = "One seed must give one match in any process: use no global random state, clock or order of a set"
+    with _rule(rule, "a second process"):
+        other = subprocess.run(
+            [sys.executable, "-m", "envs.testing.random_play"],
+            input=job,
+            capture_output=True,
+            text=True,
+            env=os.environ | {"PYTHONHASHSEED": hash_seed, _SECOND_PROCESS: "1"},
+        )
+        _require(other.returncode == 0, f"it failed with {other.stderr[-500:]}")
+        for record, theirs in zip(records, json.loads(other.stdout.splitlines()[-1]), strict=True):
+            for ours, their in zip(transcript_of(record), theirs, strict=False):
+                _require(ours == their, f"seed {record.setup.seed} went otherwise from {ours.partition(':')[0]}")
+
+
+class _Checker:
+    def __init__(self, spec: GameSpec[Any], env: Any) -> None:
+        self._spec, self._env = spec, env
+        self._prompts = Prompts(spec.prompts_dir, env.prompts_dir)
+        self._template = env.tokenizer_name and ChatTemplate(load_tokenizer(env.tokenizer_name), env.template_kwargs)
+        with _rule("The largest bare prompt and a reply must fit max_token_length", "start-up"):
+            self._bound = max(map(self._size, barest_prompts(spec.largest_decisions(env, self._prompts)))) * SLACK
+            _require(self._bound + env.max_reply_tokens <= env.max_token_length, f"it takes {self._bound:.0f} tokens")
+
+    async def replay(self, record: Record) -> None:
+        spec, seed = self._spec, record.setup.seed
+        with _rule("Each step of a match must have a `turn` of its own", f"seed {seed}"):
+            _require(len({step.turn for step in record.steps}) == len(record.steps), "a name comes twice")
+        async with spec.open(self._env, self._prompts, seed, None) as game:
+            for index, step in enumerate(record.steps):
+                place, decisions = f"seed {seed}, {step.turn}", game.decisions()
+                for seat, decision in decisions.items():
+                    self._check_decision(decision, f"{place}, {seat}")
+                if spec.forks and index in (0, len(record.steps) // 2):
+                    await self._check_forks(game, place)
+                with _rule("A match must replay from the moves in its record", place):
+                    _require(decisions.keys() == step.moves.keys(), "other seats are asked")
+                    await game.apply(
+                        {seat: spec.read_move(decisions[seat], m.action) for seat, m in step.moves.items()}
+                    )
+                    _require(_as_json(game.frame()) == step.frame, "the frame differs")
+        async with spec.open(self._env, self._prompts, seed, None) as game:
+            with _rule("A game must play on with the defaults that garbage gets", f"seed {seed}"):
+                for garbage in itertools.islice(itertools.cycle(_GARBAGE), 1 + seed, 13 + seed):
+                    if decisions := game.decisions():
+                        await game.apply({seat: each.read(garbage).action for seat, each in decisions.items()})
+
+    def _check_decision(self, decision: Decision[Any], place: str) -> None:
+        spec = self._spec
+        with _rule("A legal action must survive being written and read", place):
+            for name in spec.teachers or spec.bots:
+                action = spec.bots[name](decision.view, random.Random(0))
+                text = decision.write(action)
+                reading = decision.read(text)
+                _require(not reading.faults, f"{text!r} is read as faulty")
+                # An action with no equality of its own can be compared only as text.
+                same = reading.action == action or not any("__eq__" in vars(kind) for kind in type(action).__mro__[:-1])
+                _require(same and decision.write(reading.action) == text, f"{text!r} comes back as another action")
+        with _rule("A garbage reply must get the default, with every part counted as a fault", place):
+            for garbage in _GARBAGE:
+                reading = decision.read(garbage)
+                _require(0 < reading.faults == reading.parts, f"{garbage[:20]!r} has {reading.faults} faults")
+                decision.write(reading.action)
+        with _rule("No decision's shortest prompt may be larger than those of largest_decisions", place):
+            size = self._size(list(decision.prompts())[-1])
+            _require(size <= self._bound, f"it takes about {size:.0f} tokens, against {self._bound:.0f}")
+
+    async def _check_forks(self, game: Game[Any], place: str) -> None:
+        with _rule("A fork must start where its snapshot was taken, and share nothing with any other game", place):
+            assert isinstance(game, Forkable)
+            snapshot, before = await game.snapshot(), _appearance(game)
+            stored, endings = _as_json(snapshot), []
+            for start in (snapshot, snapshot, stored):
+                async with self._spec.open(self._env, self._prompts, 0, start) as fork:
+                    _require(_appearance(fork) == before, "a fork has other prompts or scores than its origin")
+                    for _ in range(3):
+                        if decisions := fork.decisions():
+                            bot = self._spec.stray_bot
+                            await fork.apply({s: bot(d.view, random.Random(0)) for s, d in decisions.items()})
+                    endings.append(_as_json(fork.frame()))
+            _require(_appearance(game) == before, "playing a fork changed the original")
+            _require(endings[0] == endings[1] == endings[2], "forks with one seed and the same actions part ways")
+
+    def _size(self, messages: Messages) -> float:
+        if self._template:
+            return float(self._template.count(messages))
+        return sum(len(message["content"]) for message in messages) / _CHARACTERS_A_TOKEN
+
+
+def _appearance(game: Game[Any]) -> object:
+    prompts = {seat: next(iter(decision.prompts())) for seat, decision in game.decisions().items()}
+    return game.turn, game.elapsed, prompts, {seat: dict(own.parts) for seat, own in game.standings().items()}
+
+
+def _as_json(value: object) -> Any:
+    return json.loads(json.dumps(value))

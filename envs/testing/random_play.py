@@ -1,0 +1,75 @@
+"""The random matches of `check_game`. As a program, it plays them again in a second process."""
+
+import asyncio
+import importlib
+import json
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.source import ConfigSource
+from envs.core.record import Event, Record, Setup, read_record
+from envs.core.recorder import Recorder
+from envs.core.spec import GameSpec
+from envs.core.teacher import Teacher
+from envs.run.models.model_set import ModelSet
+from envs.run.play.runner import MatchRunner
+
+MOST_STEPS = 10_000
+
+
+class _BoundedRecorder(Recorder):
+    def add(self, event: Event) -> None:
+        if self.tally.steps > MOST_STEPS:
+            raise RuntimeError(f"it was still going after {MOST_STEPS} steps")
+        super().add(event)
+
+
+async def play_at_random(spec: GameSpec[Any], config: Config[EnvConfig], seed: int, path: Path) -> None:
+    """At a real table, with every seat's prompts in the record. The strongest bot plays half the decisions."""
+    runner = MatchRunner(spec, config.env)
+    strongest = next(iter(spec.bots.values()))
+    runner.scripted[POLICY] = Teacher(strongest, spec.stray_bot, 0.5, None, 0)
+    setup = Setup(
+        game=spec.name,
+        match_id=str(seed),
+        cohort_id=str(seed),
+        cohort=0,
+        index=0,
+        seed=seed,
+        policy_seats=spec.seats,
+        players=dict.fromkeys(spec.seats, POLICY),
+        lineup="",
+        config={},
+        prompts_hash="",
+    )
+    end = await runner.play_match(_BoundedRecorder(setup, path), ModelSet(config, {}))
+    if end.status != "finished":
+        raise RuntimeError(f"the match was void: {end.reason}")
+
+
+def transcript_of(record: Record) -> list[str]:
+    """A line for each turn, with all that was seen and done in it."""
+    prompts = {(call.turn, call.seat): call.messages for call in record.calls}
+    turns = [f"{s.turn}: {[prompts[s.turn, seat] for seat in s.moves]} {s.model_dump_json()}" for s in record.steps]
+    return [f"the start: {record.start and record.start.frame}", *turns, f"the end: {record.end}"]
+
+
+def _play_again(job: dict[str, Any]) -> list[list[str]]:
+    sys.path[:] = job["path"]
+    module, name = job["home"]
+    spec = (runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module)))[name]
+    config = ConfigSource(spec).build({"env": job["settings"]})[0]
+    spec.prepare(config.env)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{seed}.jsonl") for seed in range(job["matches"])]
+        for seed, path in enumerate(paths):
+            asyncio.run(play_at_random(spec, config, seed, path))
+        return [transcript_of(read_record(path)) for path in paths]
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(_play_again(json.load(sys.stdin))))

@@ -1,0 +1,1 @@
+"""Getting a call to a healthy replica: slots, retries and the spending cap."""

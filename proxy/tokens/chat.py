@@ -1,0 +1,108 @@
+"""A model, and one seat's line to it."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from pydantic import JsonValue
+
+from proxy.calls import Messages, Reply, Request
+from proxy.endpoint import Sampling
+from proxy.errors import GaveUp, PromptTooLong
+from proxy.routing.pool import Pool, Served
+from proxy.routing.queue import Caller
+from proxy.tokens.template import ChatTemplate, as_text
+from proxy.tokens.transcript import Prompt, Transcript
+
+_OPEN_THINKING = re.compile(r"<think(ing)?>\s*\Z")
+
+
+@dataclass(frozen=True)
+class Model:
+    """With a `template`, its rows can grow, up to `token_limit`. It needs one to be sampled `by_ids`."""
+
+    pool: Pool
+    sampling: Sampling
+    max_reply_tokens: int
+    token_limit: int
+    template: ChatTemplate | None
+    template_kwargs: Mapping[str, JsonValue]
+    by_ids: bool
+
+    @property
+    def room(self) -> int:
+        """The most ids that a prompt may have, with the reply still to come."""
+        return self.token_limit - self.max_reply_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One call: the wording that fitted, and what came of it."""
+
+    messages: Messages
+    served: Served
+    text: str
+    # The reply begins inside a block of thinking that the template opened.
+    thinking_opened: bool
+    # Where it was sampled by ids: those of the prompt that were new to the row.
+    prompt_ids: list[int] | None = None
+    row: int = 0
+    # How many fuller wordings did not fit.
+    shed: int = 0
+
+
+class Chat:
+    def __init__(self, model: Model, caller: Caller, *, grow: bool) -> None:
+        self._model = model
+        self._caller = caller
+        self._transcript = Transcript(model.template, grow=grow, room=model.room) if model.template else None
+        self._calls = 0
+
+    async def ask(self, wordings: Iterable[Messages], seed: int) -> Exchange:
+        """Sample a reply to the first of `wordings` that fits. Raises GaveUp if there is to be none."""
+        request = Request(self._model.max_reply_tokens, self._model.sampling, seed)
+        cause = f"it exceeds {self._model.token_limit} tokens with its reply"
+        for shed, messages in enumerate(wordings):
+            for prompt in self._placings(messages):
+                try:
+                    exchange = await sample(self._model, self._caller, request, messages, prompt)
+                except PromptTooLong as error:
+                    cause = str(error)
+                    continue
+                if prompt and self._transcript:
+                    self._transcript.take(prompt, exchange.served.reply)
+                self._calls += 1
+                return replace(exchange, shed=shed, row=prompt.row if prompt else self._calls - 1)
+        raise GaveUp(f"even the shortest prompt is too long for {self._model.pool.name}: {cause}")
+
+    def _placings(self, messages: Messages) -> Iterator[Prompt | None]:
+        """A server's context may be smaller than we know, and a new row comes before a shorter wording."""
+        if self._transcript is None:
+            yield None
+        elif prompt := self._transcript.prompt_for(messages):
+            yield prompt
+            if prompt.known and (prompt := self._transcript.new_row(messages)):
+                yield prompt
+
+    def recall(self, messages: Messages, reply: Reply, row: int) -> None:
+        """Take up a call that an earlier run paid for, as if it had just been made."""
+        self._calls += 1
+        if self._transcript and (prompt := next((p for p in self._placings(messages) if p and p.row == row), None)):
+            self._transcript.take(prompt, reply)
+
+
+async def sample(model: Model, caller: Caller, request: Request, messages: Messages, prompt: Prompt | None) -> Exchange:
+    """One call for `messages`, or for `prompt` where a transcript has placed them in a row."""
+    if prompt and model.template and model.by_ids:
+        served = await model.pool.call(replace(request, ids=prompt.ids, stop_ids=model.template.stop_ids), caller)
+        text, _ = model.template.split_reply(served.reply.ids, stopped=served.reply.finish == "stop")
+        return Exchange(
+            messages, served, text, bool(_OPEN_THINKING.search(prompt.text[-40:])), prompt.ids[prompt.known :]
+        )
+    chat = as_text(prompt.messages) if prompt else messages
+    served = await model.pool.call(replace(request, messages=chat, template_kwargs=model.template_kwargs), caller)
+    reply = served.reply
+    # The server's template is out of sight. Where thinking was asked for and did not come back
+    # apart, a reply that was cut off may be nothing but thinking.
+    opened = bool(model.template_kwargs.get("enable_thinking")) and reply.reasoning is None and reply.finish == "length"
+    return Exchange(messages, served, reply.text, opened)

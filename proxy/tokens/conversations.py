@@ -1,0 +1,93 @@
+"""A seat whose chat is run by someone else, who may extend, rewrite or interleave conversations at will."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from proxy.calls import Message, Messages, Request
+from proxy.errors import PromptTooLong
+from proxy.routing.queue import Caller
+from proxy.tokens.chat import Exchange, Model, sample
+from proxy.tokens.transcript import Prompt, Transcript
+
+# A conversation older than this many others begins a new row if it is taken up again.
+_OPEN_ROWS = 64
+# No tokenizer averages more than this, and encoding megabytes would stall every other match.
+_MOST_CHARACTERS_A_TOKEN = 32
+
+
+@dataclass(eq=False)
+class _OpenRow:
+    # As the client will send it back, our last reply included.
+    chat: list[Message]
+    transcript: Transcript
+    number: int
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A reply that belongs to no row until it is kept."""
+
+    exchange: Exchange
+    # How many of the request's messages are new to its row.
+    added: int
+    prompt: Prompt | None
+    transcript: Transcript | None
+    extends: _OpenRow | None
+
+
+class Conversations:
+    def __init__(self, model: Model, caller: Caller, *, grow: bool) -> None:
+        self.model = model
+        self.caller = caller
+        self._grow = grow
+        self._open: deque[_OpenRow] = deque(maxlen=_OPEN_ROWS)
+        self._rows = 0
+
+    async def draft(self, messages: Messages, request: Request, extra: Mapping[str, Any]) -> Draft:
+        """Raises PromptTooLong if `messages` and a reply cannot fit."""
+        extends, transcript, prompt = self._place(list(messages))
+        exchange = await sample(self.model, self.caller, replace(request, extra=extra), messages, prompt)
+        return Draft(exchange, len(messages) - (len(extends.chat) if extends else 0), prompt, transcript, extends)
+
+    def keep(self, draft: Draft, shown: str) -> Draft:
+        """Put a reply, which the client was sent as `shown`, in its row."""
+        exchange, prompt, transcript, row = draft.exchange, draft.prompt, draft.transcript, draft.extends
+        if row in self._open:
+            assert row
+            self._open.remove(row)
+            number = row.number
+        else:
+            number, self._rows = self._rows, self._rows + 1
+            if row and prompt:
+                # Another reply has extended that row meanwhile. This one takes all its ids to a row of its own.
+                exchange = replace(exchange, prompt_ids=exchange.prompt_ids and prompt.ids)
+                draft = replace(draft, added=len(exchange.messages))
+        if prompt and transcript and self._grow:
+            transcript = transcript.branch()
+            transcript.take(prompt, exchange.served.reply)
+            self._open.append(
+                _OpenRow([*exchange.messages, Message(role="assistant", content=shown)], transcript, number)
+            )
+        return replace(draft, exchange=replace(exchange, row=number))
+
+    def _place(self, messages: list[Message]) -> tuple[_OpenRow | None, Transcript | None, Prompt | None]:
+        model = self.model
+        if model.template is None:
+            return None, None, None
+        room = model.room
+        if sum(len(message["content"]) for message in messages) <= room * _MOST_CHARACTERS_A_TOKEN:
+            for row in sorted(self._open, key=lambda row: -len(row.chat)):
+                known = len(row.chat)
+                if len(messages) > known and messages[:known] == row.chat:
+                    if prompt := row.transcript.extended(messages[known:]):
+                        return row, row.transcript, prompt
+                    break
+            transcript = Transcript(model.template, grow=self._grow, room=room)
+            if prompt := transcript.new_row(messages):
+                return None, transcript, prompt
+        raise PromptTooLong(
+            f"This model's maximum context length is {model.token_limit} tokens, of which "
+            f"{model.max_reply_tokens} are kept for the reply. Shorten the messages."
+        )

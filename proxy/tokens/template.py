@@ -1,0 +1,131 @@
+"""Chat messages to token ids, such that a message's text never becomes a control token."""
+
+import logging
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from jinja2 import TemplateError
+from pydantic import JsonValue
+
+from proxy.calls import Message, Messages
+from proxy.errors import SetupError, TemplateRefused
+from proxy.tokens.encoder import encoder_for
+
+# A Unicode noncharacter. Text is encoded in pieces, split here, so no token can span one.
+_SEAM = "\ufdd0"
+# Qwen3's <think> is an added token that is not marked special; a run of spaces may be one too.
+_MARKUP = re.compile(r"<.+>|\[.+\]")
+
+
+LOADING = threading.Lock()
+
+
+def quiet_transformers() -> None:
+    """Its advice and progress bars would break into our status lines."""
+    logging.getLogger("transformers").addFilter(lambda record: record.levelno >= logging.ERROR)
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def load_tokenizer(name: str) -> Any:
+    # transformers imports its parts lazily, which goes wrong in two threads at once.
+    with LOADING:
+        return _load_tokenizer(name)
+
+
+@cache
+def _load_tokenizer(name: str) -> Any:
+    quiet_transformers()
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name)
+    except (OSError, ValueError) as error:
+        raise SetupError(
+            f"Cannot load the tokenizer {name!r} ({str(error).splitlines()[0]}). "
+            "Set tokenizer_name to the model's Hugging Face name, or to a folder that holds its tokenizer."
+        ) from None
+    if not tokenizer.chat_template or tokenizer.eos_token_id is None:
+        raise SetupError(
+            f"The tokenizer {name!r} has no chat template or no end token. Set tokenizer_name to that of a chat model."
+        )
+    return tokenizer
+
+
+def as_text(messages: Messages) -> list[Message]:
+    """Undoes `ChatTemplate.as_data`."""
+    return [Message(role=message["role"], content=message["content"].replace(_SEAM, "")) for message in messages]
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any, kwargs: Mapping[str, JsonValue]) -> None:
+        self._tokenizer = tokenizer
+        self._kwargs = kwargs
+        self._encode = encoder_for(tokenizer)
+        self._decoded: tuple[list[int], str] = [], ""
+        self._end_token: str = tokenizer.eos_token
+        self.stop_ids: tuple[int, ...] = (tokenizer.eos_token_id,)
+        added = tokenizer.added_tokens_decoder
+        self._special = {id_: token.content for id_, token in added.items() if token.special}
+        tails = defaultdict(list)
+        for token in added.values():
+            if len(token.content) > 1 and (token.special or _MARKUP.fullmatch(token.content)):
+                tails[re.escape(token.content[0])].append(re.escape(token.content[1:]))
+        self._control_start = re.compile("|".join(f"{head}(?={'|'.join(rest)})" for head, rest in tails.items()))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ChatTemplate, (self._tokenizer, self._kwargs)
+
+    def as_data(self, messages: Messages) -> list[Message]:
+        """The messages with a seam inside every control token that their text spells."""
+        return [
+            Message(
+                role=message["role"],
+                content=self._control_start.sub(rf"\g<0>{_SEAM}", message["content"].replace(_SEAM, "")),
+            )
+            for message in messages
+        ]
+
+    def render(self, messages: Messages) -> str:
+        """The text up to where the model's reply begins."""
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                list(messages), tokenize=False, add_generation_prompt=True, **self._kwargs
+            )
+        except (TemplateError, TypeError, ValueError) as error:
+            raise TemplateRefused(
+                f"The model's chat template refused a prompt ({error}). Check chat_template_kwargs; "
+                "for a model with no system role, put an empty system.jinja in prompts_dir."
+            ) from error
+        return text
+
+    def encode(self, text: str, *, continues: bool = False) -> list[int]:
+        """Ids for rendered text. `continues`: they follow other ids, and do not begin a sequence."""
+        ids: list[int] = []
+        for piece in text.split(_SEAM):
+            # Some tokenizers put a space before a text's first word; a token in front prevents it.
+            anchor = self._end_token if continues or ids else ""
+            ids += self._encode(anchor + piece)[1 if anchor else 0 :]
+        return ids
+
+    def count(self, messages: Messages) -> int:
+        return len(self.encode(self.render(self.as_data(messages))))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        # A reply is decoded to be read, and at once again for its row.
+        if (wanted := list(ids)) != self._decoded[0]:
+            text = self._tokenizer.decode(wanted, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+            self._decoded = wanted, text
+        return self._decoded[1]
+
+    def split_reply(self, ids: Sequence[int], *, stopped: bool) -> tuple[str, str]:
+        """A reply's text, and apart from it the text of the token that ended it."""
+        if stopped and ids[-1] in self._special:
+            return self.decode(ids[:-1]), self._special[ids[-1]]
+        return self.decode(ids), ""

@@ -1,0 +1,79 @@
+"""A seat's conversation as token ids. It only ever grows: what was sampled is never encoded again."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from proxy.calls import Message, Messages, Reply
+from proxy.tokens.template import ChatTemplate
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A prompt that is ready to be sampled from."""
+
+    row: int
+    messages: list[Message]
+    text: str
+    ids: list[int]
+    # How many of `ids` the row already holds.
+    known: int
+
+
+class Transcript:
+    def __init__(self, template: ChatTemplate, *, grow: bool, room: int) -> None:
+        """`room` is the most ids that a prompt may have, with the reply still to come."""
+        self._template = template
+        self._grow = grow
+        self._room = room
+        self._row = -1
+        self._preamble: Messages = ()
+        self._messages: list[Message] = []
+        self._text = ""
+        self._ids: list[int] = []
+
+    def prompt_for(self, messages: Messages) -> Prompt | None:
+        """`messages` in the current row if they can follow it, else in a new one; None if too long."""
+        follows = self._template.as_data(messages[:-1]) == self._preamble
+        return (follows and self.extended(messages[-1:])) or self.new_row(messages)
+
+    def new_row(self, messages: Messages) -> Prompt | None:
+        safe = self._template.as_data(messages)
+        text = self._template.render(safe)
+        ids = self._template.encode(text)
+        return Prompt(self._row + 1, safe, text, ids, 0) if len(ids) <= self._room else None
+
+    def extended(self, messages: Messages) -> Prompt | None:
+        """The current row with `messages` after it; None if the template rewrites the row, or it would not fit."""
+        if not self._messages:
+            return None
+        history = [*self._messages, *self._template.as_data(messages)]
+        text = self._template.render(history)
+        if not text.startswith(self._text):
+            return None
+        ids = self._ids + self._template.encode(text[len(self._text) :], continues=True)
+        return Prompt(self._row, history, text, ids, len(self._ids)) if len(ids) <= self._room else None
+
+    def branch(self) -> "Transcript":
+        """A copy that can grow by itself. Its lists are shared, since none is ever changed in place."""
+        return copy.copy(self)
+
+    def take(self, prompt: Prompt, reply: Reply) -> None:
+        """Add what was sampled from `prompt`."""
+        if not reply.ids:
+            self.append_text(prompt, reply.text)
+            return
+        text, ending = self._template.split_reply(reply.ids, stopped=reply.finish == "stop") if self._grow else ("", "")
+        self._extend(prompt, text, ending, reply.ids)
+
+    def append_text(self, prompt: Prompt, text: str) -> None:
+        """Add a reply that came with no ids. Those made here only measure the row, and are never trained on."""
+        self._extend(prompt, text, "", self._template.encode(text, continues=True) if self._grow else ())
+
+    def _extend(self, prompt: Prompt, text: str, ending: str, ids: Sequence[int]) -> None:
+        if prompt.row != self._row:
+            self._row, self._preamble = prompt.row, prompt.messages[:-1]
+        if self._grow:
+            self._messages = [*prompt.messages, Message(role="assistant", content=text)]
+            self._text = prompt.text + text + ending
+            self._ids = [*prompt.ids, *ids]
