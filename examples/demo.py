@@ -32,6 +32,8 @@ To train your own model, serve it with vLLM, start run-api and your trainer, and
 
 
 class Demo:
+    """The demo's child processes. Each logs to a file in `folder`, and is stopped when `stack` closes."""
+
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self.folder = folder
         self._stack = stack
@@ -42,6 +44,7 @@ class Demo:
         return self._processes[name]
 
     def wait_until(self, done: Callable[[], bool]) -> None:
+        """Waits for `done`, and exits if a process fails or the time runs out first."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not done():
             for name, process in self._processes.items():
@@ -55,6 +58,7 @@ class Demo:
 
 @contextmanager
 def _running(log: Path, arguments: tuple[object, ...]) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs Python with these arguments, its output going to `log`, until the block ends."""
     # The trainer and the sampler each get half the cores; with all of them, each would stall the other.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2
     environment = os.environ | {"OMP_NUM_THREADS": str(max(1, cores // 2)), "WANDB_MODE": "offline"}

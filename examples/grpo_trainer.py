@@ -28,6 +28,7 @@ TOKENS_A_ROW = 64
 
 
 def ask(url: str, body: dict[str, Any] | None = None) -> Any:
+    """POSTs `body` as JSON, or GETs without one, and returns the JSON reply."""
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
@@ -41,7 +42,7 @@ def next_batch(server: str) -> list[Group]:
 
 
 def advantages(group: Group) -> list[float]:
-    """Each score against its group's. A filler's score counts toward that, but its row is not trained."""
+    """Each row's z-score within its group. A filler's score counts toward that, but its row is not trained."""
     scores = group["scores"]
     mean, spread = statistics.fmean(scores), statistics.pstdev(scores) or 1.0
     return [
@@ -67,11 +68,15 @@ def group_logprobs(model: Any, tokens: Rows, masks: Rows, temperature: float) ->
 
 
 def sampled_logprobs(model: Any, tokens: list[int], masks: list[int], temperature: float) -> torch.Tensor:
+    """`group_logprobs` for a single row."""
     return group_logprobs(model, [tokens], [masks], temperature)
 
 
 def accumulate_gradients(model: Any, batch: list[Group]) -> float:
-    """Returns the largest gap between our logprobs and the sampler's: near 0 if the weights are the same."""
+    """Backpropagates the batch's clipped policy-gradient loss.
+
+    Returns the largest gap between our logprobs and the sampler's: near 0 if the weights are the same.
+    """
     rows, gap = sum(len(group["tokens"]) for group in batch), 0.0
     for group in batch:
         new = group_logprobs(model, group["tokens"], group["masks"], group["generation_params"]["temperature"])
@@ -94,7 +99,7 @@ def versions_in(batch: list[Group]) -> set[str]:
 
 
 def describe(batch: list[Group]) -> str:
-    """Means over matches, since a long match has many rows."""
+    """A batch's figures for the log. They are means over matches, since a long match has many rows."""
     scores, invalid = {}, {}
     for group in batch:
         about = group["group_overrides"]
@@ -108,7 +113,7 @@ def describe(batch: list[Group]) -> str:
 
 
 def save(weights: dict[str, torch.Tensor], path: Path) -> None:
-    """Under another name first, so that the sampler never reads half a file."""
+    """Writes the weights, under another name first, so that the sampler never reads half a file."""
     partial = path.with_suffix(".partial")
     save_file({name: weight.detach().cpu() for name, weight in weights.items()}, partial)
     partial.rename(path)

@@ -15,7 +15,10 @@ from transformers.utils import logging as transformers_logging
 
 
 def reply_loss(model: Any, tokenizer: Any, messages: list[dict[str, str]]) -> torch.Tensor:
-    """Of the last reply and the token that ends it. With `transcript: fresh` an example has no other."""
+    """The cross-entropy of the last reply and the token that ends it.
+
+    With `transcript: fresh` an example has no other reply.
+    """
     prompt = tokenizer.apply_chat_template(messages[:-1], add_generation_prompt=True)["input_ids"]
     reply = [*tokenizer.encode(messages[-1]["content"], add_special_tokens=False), tokenizer.eos_token_id]
     ids = torch.tensor(prompt + reply, device=model.device)

@@ -6,6 +6,8 @@ from envs.core.config.schema import EnvConfig, Names, seats_field
 
 
 class DiplomacyConfig(EnvConfig):
+    """The `env` settings for Diplomacy: the length of a match, its scoring, notes and press."""
+
     training_seats: Names = seats_field("training_power", default="FRANCE")
     """The policy's power; or a list, `all`, or `rotate` for one power a cohort in turn."""
     max_game_turns: int = Field(10, ge=1, le=1000)

@@ -26,6 +26,8 @@ class Orders:
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """The base of a power's two decisions, orders and press: its view, its prompts and the reading of its notes."""
+
     view: View
     config: DiplomacyConfig
     templates: Prompts
@@ -34,15 +36,19 @@ class Question:
         return wordings(self.view, self.config, self.templates)
 
     def read_notes(self, reply: str) -> tuple[str, str | None]:
+        """The reply without its notes, and the notes cut to length, or None if it has none."""
         answer, notes = split_notes(reply)
         return answer, None if notes is None else one_line(notes, self.config.max_notes_length)
 
 
 def spell_reply(tag: str, lines: list[str], notes: str | None) -> str:
+    """A reply as a model should write it: the lines in a `<tag>` block, and then any notes."""
     return "\n".join([f"<{tag}>", *lines, f"</{tag}>", *([] if notes is None else [f"<notes>{notes}</notes>"])])
 
 
 class OrdersDecision(Question):
+    """The decision in which a power gives its orders for a phase."""
+
     def read(self, reply: str) -> Reading[Orders]:
         position, power = self.view.position, self.view.power
         read, owed = read_orders(reply, position, power), position.orders_owed(power)

@@ -1,4 +1,4 @@
-"""A game of Diplomacy as the table plays it: rounds of press, phases of orders, and what each power remembers."""
+"""A game of Diplomacy as a match plays it: rounds of press, phases of orders, and what each power remembers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +20,8 @@ def snapshot_of(position: Position, memory: Memory) -> Snapshot:
 
 
 class Diplomacy:
+    """Diplomacy's `Game`: one game in progress, whose every step is a round of press or a phase of orders."""
+
     def __init__(self, config: DiplomacyConfig, prompts: Prompts, start: Snapshot | None = None) -> None:
         self._config = config
         self._prompts = prompts
@@ -35,7 +37,7 @@ class Diplomacy:
 
     @property
     def elapsed(self) -> int:
-        """Years. One ends when its centres are counted, so its builds go with the year that they bear on."""
+        """Years played. One ends when its centres are counted, so its builds go with the year that they bear on."""
         return self._position.year - FIRST_YEAR + (self._position.season == "W")
 
     def decisions(self) -> dict[str, OrdersDecision | PressDecision]:
@@ -67,6 +69,7 @@ class Diplomacy:
 
     @property
     def _press_round(self) -> int:
+        """The round of press that is due, from 1; 0 when orders are due."""
         held = self._memory.press_rounds_held
         return held + 1 if self._position.phase == "M" and held < self._config.negotiation_rounds else 0
 

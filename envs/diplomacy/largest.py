@@ -30,7 +30,10 @@ def largest_decisions(config: DiplomacyConfig, prompts: Prompts) -> Iterator[Ord
 
 
 def _positions() -> Iterator[Position]:
-    """A full board, on which a power one centre short of a solo has the units with the most moves."""
+    """A position for each kind of prompt: movement, removals, builds and a retreat.
+
+    The first is a full board, on which a power one centre short of a solo has the units with the most moves.
+    """
     best: dict[str, Unit] = {}
     for unit in sorted(REACH, key=lambda unit: (-sum(map(len, REACH[unit].values())), unit)):
         best.setdefault(unit.province, unit)

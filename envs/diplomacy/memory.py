@@ -25,6 +25,8 @@ class Played(NamedTuple):
 
 
 class Letter(NamedTuple):
+    """One message of press, from a power to another or to everyone."""
+
     phase: str
     round: int
     sender: str
@@ -36,6 +38,8 @@ class Letter(NamedTuple):
 
 
 class Memory(BaseModel):
+    """What the powers remember between steps (results, notes, rejections and press), and the seasons each has lived."""
+
     version: Literal[1] = 1
     # The last movement phase, and those that followed it.
     recent: tuple[Played, ...] = ()

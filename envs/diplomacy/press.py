@@ -23,6 +23,8 @@ _MOST_LINES = 50
 
 @dataclass(frozen=True, slots=True)
 class Press:
+    """A power's action in a round of press: the messages that it sends. `notes` of None keeps the last."""
+
     # Each a recipient and a text.
     messages: tuple[tuple[str, str], ...]
     notes: str | None = None
@@ -30,6 +32,8 @@ class Press:
 
 
 class PressDecision(Question):
+    """The decision in which a power writes its messages for one round of press (negotiation)."""
+
     def read(self, reply: str) -> Reading[Press]:
         answer, notes = self.read_notes(reply)
         block = last_block(answer, "press")

@@ -25,7 +25,7 @@ _FAILURES = {
 
 
 def to_saved_game(record: Record) -> Json:
-    """Every phase that was played, and then the position in which the record ends."""
+    """A record as a saved game: every phase that was played, and then the position in which the record ends."""
     setup = record.setup
     if setup.game != "diplomacy":
         raise SetupError(f"Match {setup.match_id} is a game of {setup.game!r}. Only Diplomacy can be exported.")
@@ -93,7 +93,10 @@ def _phase(position: Position, holders: Mapping[str, str], played: Json, message
 
 
 def _result(position: Position, order: Order, result: Json, stranded: Container[object]) -> list[str]:
-    """In the package's words. `stranded` has the armies that found no convoy, each with its destination."""
+    """An order's result in the `diplomacy` package's words.
+
+    `stranded` has the armies that found no convoy, each with its destination.
+    """
     if position.phase == "A":
         return [""]
     outcome = Outcome(result["outcome"])
@@ -110,7 +113,10 @@ def _result(position: Position, order: Order, result: Json, stranded: Container[
 
 
 def _state(position: Position, holders: Mapping[str, str]) -> Json:
-    """`holders` has the power that last stood in each province, which the package's maps shade by."""
+    """A position as the `diplomacy` package's `state`.
+
+    `holders` has the power that last stood in each province, which the package's maps shade by.
+    """
     return position.to_state() | {
         "note": f"Victory by: {position.winner[:3]}" if position.winner else "",
         "homes": {power: list(homes) for power, homes in HOMES.items()},

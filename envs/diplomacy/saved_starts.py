@@ -17,17 +17,21 @@ MAX_BYTES = 64 * 1024 * 1024
 
 
 class _Phase(BaseModel):
+    """The parts of a saved game's phase that a start position needs."""
+
     name: str
     state: dict[str, Any]
 
 
 class _SavedGame(BaseModel):
+    """The parts of a saved game's JSON that are read."""
+
     map: str = "standard"
     phases: list[_Phase]
 
 
 def read_saved_game(path: Path, phase: str | None) -> list[Snapshot]:
-    """The named phase; or else each spring's movement, or the only phase that there is."""
+    """A file's start positions: the named phase; or else each spring's movement, or the only phase that there is."""
     return [snapshot for saved in _read(path) for snapshot in _starts(path, saved, phase)]
 
 

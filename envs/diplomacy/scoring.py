@@ -11,6 +11,7 @@ SCORINGS = ("centers", "sum_of_squares", "draw_size")
 
 
 def standing(config: DiplomacyConfig, position: Position, power: str, seasons_lived: int, phases: int = 0) -> Standing:
+    """A power's score and statistics in a position, under the configured scoring system."""
     counts, winner = [*map(len, position.centers.values())], position.winner
     centers, won = len(position.centers[power]), winner == power
     squares = float(won) if winner else centers**2 / sum(map(mul, counts, counts))

@@ -22,6 +22,8 @@ _UNIT_KIND = re.compile(r"\b[AF] ")
 
 @dataclass(frozen=True, slots=True)
 class View:
+    """What one power may see at a decision: the board, recent results, and its own notes, rejections and press."""
+
     position: Position
     power: str
     # The last movement phase, and those that followed it.
@@ -72,7 +74,10 @@ def _board(position: Position) -> dict[str, object]:
 
 
 def press_rounds(view: View) -> list[dict[str, object]]:
-    """Texts are quoted as JSON on one line, so that none can close its quotes and pass for another's words."""
+    """The view's press for the templates, round by round.
+
+    Texts are quoted as JSON on one line, so that none can close its quotes and pass for another's words.
+    """
     return [
         {
             "title": f"{phase_title(phase)}, round {number}",
@@ -115,7 +120,10 @@ def _without_kinds(order: str) -> str:
 
 
 def _unit_options(view: View, orders: tuple[Order, ...]) -> dict[str, object]:
-    """Supports and convoys are grouped, since each spelt out would take several times the tokens."""
+    """One unit's legal orders, for the templates.
+
+    Supports and convoys are grouped, since each spelt out would take several times the tokens.
+    """
     moves = [order for order in orders if order.verb in (Verb.MOVE, Verb.RETREAT)]
     supported: dict[str | None, list[str]] = {}
     for order in orders:

@@ -8,7 +8,7 @@ from envs.hearts.view import View
 
 
 def duck(view: View, _rng: object = None) -> Card:
-    """Loses every trick that it can, with the highest card that loses it."""
+    """The bot that loses every trick that it can, with the highest card that loses it."""
     if not view.trick:
         return min(view.legal, key=lambda card: (card == QUEEN_OF_SPADES, card.rank))
     best = winning_play(view.trick).card

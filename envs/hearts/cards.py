@@ -14,7 +14,7 @@ TRICKS = 13
 
 
 class Card(NamedTuple):
-    """Cards sort by suit and then rank, as a hearts-gym hand does."""
+    """A card, as indices into SUITS and RANKS. Cards sort by suit and then rank, as a hearts-gym hand does."""
 
     suit: int
     rank: int
@@ -28,6 +28,8 @@ class Card(NamedTuple):
 
 
 class Play(NamedTuple):
+    """A card in a trick, and the seat that played it."""
+
     seat: str
     card: Card
 

@@ -6,6 +6,8 @@ RULE_SETTINGS = ("qs_breaks_hearts", "no_pts_on_first_trick")
 
 
 class HeartsConfig(EnvConfig):
+    """The `env` settings for Hearts: two optional rules."""
+
     qs_breaks_hearts: bool = False
     """Hearts may also be led once the queen of spades has been played."""
     no_pts_on_first_trick: bool = False

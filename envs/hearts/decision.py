@@ -17,6 +17,8 @@ _QUOTED_LENGTH = 60
 
 @dataclass(frozen=True, slots=True)
 class CardDecision:
+    """The decision in which a seat chooses a card to play."""
+
     view: View
     config: HeartsConfig
     templates: Prompts
@@ -66,7 +68,10 @@ class CardDecision:
 
 
 def largest_decisions(config: HeartsConfig, prompts: Prompts) -> Iterator[CardDecision]:
-    """Fuller than any deal: a whole hand of the longest names, all legal, beside a whole deck in the piles."""
+    """Made-up decisions that bound the size of real ones.
+
+    They are fuller than any deal: a whole hand of the longest names, all legal, beside a whole deck in the piles.
+    """
     ten = Card(HEARTS, RANKS.index("10"))
     hand = (ten,) * len(RANKS)
     piles = {seat: (*DECK[index :: len(SEATS)], QUEEN_OF_SPADES) for index, seat in enumerate(SEATS)}

@@ -15,6 +15,7 @@ _NO_PASS = 0
 
 
 def load_rules(config: HeartsConfig) -> Any:
+    """OpenSpiel's game object for these settings, or SetupError if OpenSpiel is not installed."""
     import_extra("pyspiel", "hearts", "Hearts")
     return _rules(config.qs_breaks_hearts, config.no_pts_on_first_trick)
 
@@ -26,8 +27,10 @@ def _rules(qs_breaks_hearts: bool, no_pts_on_first_trick: bool) -> Any:
 
 
 class Engine:
+    """One deal on OpenSpiel's engine, which says whose turn it is, what is legal, and the final penalties."""
+
     def __init__(self, config: HeartsConfig, deck: Sequence[Card]) -> None:
-        """`deck` is dealt one card at a time, from the first seat."""
+        """Deals `deck` one card at a time, from the first seat."""
         self._state = load_rules(config).new_initial_state()
         self._state.apply_action(_NO_PASS)
         for card in deck:

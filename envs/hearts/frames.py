@@ -12,6 +12,8 @@ Cause = Literal["chosen", "forced", "late", "failed"]
 
 
 class Played(NamedTuple):
+    """A card that was played, as a frame lists it: in which trick, by which seat, and why."""
+
     trick_number: int
     seat: str
     card: Card
@@ -25,7 +27,10 @@ def frame_of(
     penalties: Mapping[str, int],
     played: Sequence[Played],
 ) -> Frame:
-    """`played` is what has been seen since the last frame: a seat's card, and the forced ones after it."""
+    """A deal's frame.
+
+    `played` is what has been seen since the last frame: a seat's card, and the forced ones after it.
+    """
     return {
         "hands": {seat: names(hand) for seat, hand in hands.items()},
         "trick": [{"seat": seat, "card": str(card)} for seat, card in trick],

@@ -1,4 +1,4 @@
-"""One deal as the table plays it. The engine says what is legal; the game plays every card that is forced."""
+"""One deal as a match plays it. The engine says what is legal; the game plays every card that is forced."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,8 @@ from proxy.errors import SetupError
 
 
 class Hearts:
+    """Hearts' `Game`: one deal in progress, whose every step is one seat's choice of a card."""
+
     def __init__(self, config: HeartsConfig, prompts: Prompts, seed: int, start: Snapshot | None = None) -> None:
         self._config = config
         self._prompts = prompts
@@ -88,6 +90,7 @@ class Hearts:
 
 
 def _read_snapshot(start: Snapshot) -> tuple[Sequence[Card], Sequence[Card]]:
+    """A snapshot's deck in the order of dealing, and the cards played so far."""
     try:
         deck, played = ([CARDS_BY_NAME[name] for name in start[part]] for part in ("deck", "played"))
     except (KeyError, TypeError):

@@ -17,7 +17,7 @@ _SMALL_SUIT = re.compile(r"\b(?:[2-9TJQK]|10)[cdhs]\b")
 
 
 def _spellings(card: Card) -> list[tuple[str, ...]]:
-    """Each as its words, in lower case."""
+    """The ways in which a reply may write a card, each as its words in lower case."""
     short = [RANKS[card.rank].lower(), *(["t"] if RANKS[card.rank] == "10" else [])]
     letter, name = SUITS[card.suit].lower(), SUIT_NAMES[card.suit]
     signs = (SUIT_SIGNS[card.suit], _OUTLINED_SIGNS[card.suit])

@@ -10,7 +10,10 @@ ALL_POINTS = 26
 
 
 def penalties_so_far(piles: Piles) -> dict[str, int]:
-    """The moon counts as soon as it is shot, so that a fork is credited with it and not the one after."""
+    """Each seat's penalty for the cards taken so far.
+
+    The moon counts as soon as it is shot, so that a fork is credited with it and not the one after.
+    """
     taken = {seat: points(pile) for seat, pile in piles.items()}
     return {seat: ALL_POINTS - own for seat, own in taken.items()} if ALL_POINTS in taken.values() else taken
 
@@ -20,7 +23,10 @@ def tricks_taken(piles: Piles) -> int:
 
 
 def standings(penalties: Mapping[str, int], piles: Piles, first_trick: int = 0) -> dict[str, Standing]:
-    """Tied seats share the better place. `first_trick` is how many were taken before the match began."""
+    """Each seat's score and statistics. Tied seats share the better place.
+
+    `first_trick` is how many tricks were taken before the match began.
+    """
     tricks, result = tricks_taken(piles), {}
     for seat, penalty in penalties.items():
         place = 1 + sum(other < penalty for other in penalties.values())

@@ -1,4 +1,4 @@
-"""What a seat sees. It is no more than a hearts-gym server sends, so a model can go from one table to the other."""
+"""What a seat sees. It is no more than a hearts-gym server sends, so a model trained here can play at one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ Piles = Mapping[str, tuple[Card, ...]]
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """Hand, piles and legal cards are sorted, so nothing tells who played a card that has been taken."""
+    """What a seat may see when it is to play: its hand, the trick, each seat's pile of taken cards, and what is legal.
+
+    Hand, piles and legal cards are sorted, so nothing tells who played a card that has been taken.
+    """
 
     seat: str
     hand: tuple[Card, ...]
@@ -24,7 +27,10 @@ class View:
 
     @property
     def turn(self) -> str:
-        """By seat and not by place in the trick, so that a bot's draws stay the same when the lead differs."""
+        """This moment's name, such as `T3-EAST`.
+
+        It goes by seat and not by place in the trick, so that a bot's draws stay the same when the lead differs.
+        """
         return f"T{self.trick_number}-{self.seat}"
 
     @property

@@ -8,7 +8,10 @@ from envs.papersseum.arena import Cell
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Along the waypoints, then home. With a `guard`, home early if a rival comes that near to the trail."""
+    """An action that steers along the waypoints, then home.
+
+    With a `guard`, the head goes home early if a rival comes that near to the trail.
+    """
 
     waypoints: tuple[Cell, ...] = ()
     guard: int = 0
@@ -17,7 +20,7 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Handover:
-    """One of the package's bots steers every step. No reply reads as this."""
+    """An action that lets one of the package's bots steer every step. No reply reads as this."""
 
     bot: str
 

@@ -9,6 +9,7 @@ from envs.papersseum.decision import View
 
 
 def planner(view: View, rng: random.Random) -> Route:
+    """The bot that draws one of the routes found by the search in engine/planning.py."""
     return rng.choice(view.position.good_routes[view.seat])
 
 

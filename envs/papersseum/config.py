@@ -14,6 +14,8 @@ _MIXES = (
 
 
 class PapersseumConfig(EnvConfig):
+    """The `env` settings for papersseum: opponents, match and turn lengths, the death penalty and reply limits."""
+
     opponent_models: Names | None = Field(None, min_length=1)
     """Fills the other seats in turn: bots, names under `models`, `policy`, or openai:MODEL@URL#KEY.
     Unset: opponent_pool."""

@@ -21,7 +21,10 @@ _CHARACTERS_PER_LABEL = 5
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """The board hides nothing. A rival's route is its own, and so is the guard that turned it back."""
+    """What one seat may see at a decision: the whole board, recent events, and what was wrong with its last reply.
+
+    The board hides nothing. A rival's route is its own, and so is the guard that turned it back.
+    """
 
     seat: str
     position: Position
@@ -33,6 +36,8 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class RouteDecision:
+    """The decision in which a seat gives the route that it follows until the next one."""
+
     view: View
     config: PapersseumConfig
     templates: Prompts
@@ -55,7 +60,10 @@ class RouteDecision:
 
 
 def read_move(decision: Decision[Steering], text: str) -> Steering:
-    """For a record's moves alone. Those are written from actions, so no model's text reaches this."""
+    """The action that a record's move stands for, which may be a handover.
+
+    It is for a record's moves alone. Those are written from actions, so no model's text reaches this.
+    """
     bot = next((bot for bot in PACKAGE_BOTS if text == _write_handover(bot)), None)
     return Handover(bot) if bot else decision.read(text).action
 

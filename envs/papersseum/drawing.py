@@ -29,6 +29,8 @@ _KEY = "▲ head   ━ trail   ─ way taken   ① waypoint   ✕ death   pale: 
 
 
 class _Arena:
+    """papersseum's `Drawing`: the arena with each seat's land, trail and route, and charts of land held."""
+
     colours = _COLOURS
 
     def shared_markup(self) -> str:

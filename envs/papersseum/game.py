@@ -1,4 +1,4 @@
-"""A match as the table plays it: every seat gives a route, and the engine plays on to the next decision."""
+"""papersseum as a match plays it: every seat gives a route, and the engine plays on to the next decision."""
 
 import math
 from collections.abc import AsyncIterator, Mapping
@@ -27,12 +27,17 @@ async def open_game(
 
 
 def _steps_to_decision(config: PapersseumConfig, step: int) -> int:
-    """0 once the match is over. A start from a match with other settings may lie between two decisions."""
+    """The steps from `step` to the next decision or the end; 0 once the match is over.
+
+    A start from a match with other settings may lie between two decisions.
+    """
     period = config.decision_seconds * STEPS_PER_SECOND
     return max(0, min(period - step % period, config.match_seconds * STEPS_PER_SECOND - step))
 
 
 class Papersseum:
+    """papersseum's `Game`: one match in progress, which a worker process plays from each decision to the next."""
+
     def __init__(self, config: PapersseumConfig, prompts: Prompts, history: History, opened: Played) -> None:
         self._config = config
         self._prompts = prompts
@@ -49,7 +54,7 @@ class Papersseum:
         return self._step // (self._config.decision_seconds * STEPS_PER_SECOND)
 
     def decisions(self) -> dict[str, RouteDecision]:
-        """A dead seat is asked too, since it may be back before the next decision."""
+        """A decision for every seat. A dead one is asked too, since it may be back before the next decision."""
         if not (steps := _steps_to_decision(self._config, self._step)):
             return {}
         return {seat: RouteDecision(self._view(seat, steps), self._config, self._prompts) for seat in SEATS}
@@ -80,7 +85,10 @@ class Papersseum:
         return dict(to_jsonable_python(frame))
 
     def standings(self) -> dict[str, Standing]:
-        """Land accrues second by second, so that the scores of a game's forks add up to the game's."""
+        """Each seat's score: land held over time, less deaths.
+
+        Land accrues second by second, so that the scores of a game's forks add up to the game's.
+        """
         seats = self._played.position.seats
         share_played = self._step / (self._config.match_seconds * STEPS_PER_SECOND)
         parts = {

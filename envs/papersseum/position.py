@@ -24,6 +24,8 @@ class BotMemory:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """Something that happened to a seat between two decisions, with its time and place."""
+
     second: float
     seat: str
     kind: Literal["claimed", "turned_back", "died", "returned"]
@@ -34,6 +36,8 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class SeatState:
+    """One seat's head, land, trail and tallies at a moment of the match."""
+
     alive: bool
     head: Cell
     heading: str
@@ -55,6 +59,8 @@ class SeatState:
 
 @dataclass(frozen=True, slots=True)
 class Position:
+    """The arena at a decision: each seat's state, the text map for prompts, and the land and trails to draw."""
+
     step: int
     seats: Mapping[str, SeatState]
     text_map: tuple[str, ...]
@@ -67,7 +73,7 @@ class Position:
 
 @dataclass(frozen=True, slots=True)
 class Opening:
-    """Asks for the position that `turns` lead to."""
+    """A job for the engine's process, which asks for the position that `turns` lead to."""
 
     seed: int
     turns: Turns
@@ -77,7 +83,7 @@ class Opening:
 
 @dataclass(frozen=True, slots=True)
 class Period:
-    """Asks for the play from one decision to the next."""
+    """A job for the engine's process, which asks for the play from one decision to the next."""
 
     simulation: bytes
     steering: Mapping[str, Steering]
@@ -88,6 +94,8 @@ class Period:
 
 @dataclass(frozen=True, slots=True)
 class Played:
+    """The engine's answer to a job: the position reached, and what happened on the way."""
+
     # Opaque outside the engine's process, and never stored.
     simulation: bytes
     position: Position
@@ -99,7 +107,10 @@ class Played:
 
 
 def pack(items: Iterable[tuple[int, ...]]) -> str:
-    """As "1,2 3,4". Frames stay in memory, and as lists they would hold up the loop at each garbage collection."""
+    """Tuples of numbers as one string, such as "1,2 3,4".
+
+    Frames stay in memory, and as lists they would hold up the event loop at each garbage collection.
+    """
     return " ".join(",".join(map(str, item)) for item in items)
 
 

@@ -38,7 +38,10 @@ def write_route(route: Route) -> str:
 
 
 def read_route(reply: str, max_waypoints: int) -> Reading[Steering]:
-    """Each waypoint is a part, and so is a guard if there is one. An empty list is a legal part too."""
+    """The route that a reply gives, with its faults counted.
+
+    Each waypoint is a part of the reading, and so is a guard if there is one. An empty list is a legal part too.
+    """
     openings = [*_OPENING.finditer(reply)] or [*_LABEL.finditer(reply)]
     if not openings:
         missing = (Rejection(one_line(reply, MAX_QUOTE), "there is no <waypoints> block"),)

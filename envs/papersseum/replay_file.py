@@ -8,7 +8,7 @@ from proxy.errors import SetupError
 
 
 def to_replay(record: Record) -> bytes:
-    """A fork's replay begins where its game began, since the format has no other start."""
+    """A record as a replay file. A fork's begins where its game began, since the format has no other start."""
     require_engine()
     from papersseum.replay_io import dumps_replay
 

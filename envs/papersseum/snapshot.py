@@ -14,6 +14,8 @@ _SeatTurns = Annotated[str, Field(pattern="^[012]*$", max_length=LONGEST_MATCH_S
 
 
 class History(BaseModel):
+    """A match's snapshot: its seed, every seat's turn at every step so far, and what seats and bots remember."""
+
     # Of the match's first position, however many forks ago.
     seed: int = Field(ge=0)
     turns: tuple[_SeatTurns, ...] = Field(NO_TURNS, min_length=len(SEATS), max_length=len(SEATS))

@@ -77,6 +77,7 @@ def _hazard_play(view: View) -> Choice | None:
 
 
 def _set_up(view: View) -> Choice | None:
+    """A move that raises the active Pokémon's stats, if it is at full health and has the better matchup."""
     own = view.active
     if own.health < 1:
         return None

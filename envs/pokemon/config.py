@@ -13,6 +13,8 @@ def other(seat: str) -> str:
 
 
 class PokemonConfig(EnvConfig):
+    """The `env` settings for Pokémon: the format, the turn limit, what prompts show, and the rewards."""
+
     format: str = FORMATS[0]
     """gen9randombattle or gen4randombattle."""
     max_game_turns: int = Field(100, ge=1, le=1000)

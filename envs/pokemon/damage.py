@@ -20,7 +20,7 @@ _POWER_BY_WEIGHT = ((200, 120), (100, 100), (50, 80), (25, 60), (10, 40), (0, 20
 
 
 def move_type(view: View, move: Move) -> str:
-    """The type that it has when the seat's active Pokémon uses it."""
+    """The type that a move has when the seat's active Pokémon uses it."""
     user = view.active
     match move.name:
         case "Tera Blast" if user.terastallized:
@@ -39,7 +39,7 @@ def move_type(view: View, move: Move) -> str:
 
 
 def effectiveness(view: View, move: Move) -> float:
-    """Against the opposing active Pokémon: by type, and by an ability or item that it is known to have."""
+    """A move's multiplier against the opposing active Pokémon: by type, and by any known ability or item."""
     foe, attack = view.foe, move_type(view, move)
     ability = "" if view.active.ability in _IGNORES_ABILITIES else _certain_ability(foe)
     if (blockers := _IMMUNITIES.get(attack)) and (ability in blockers or foe.item in blockers):
@@ -54,7 +54,7 @@ def effectiveness(view: View, move: Move) -> float:
 
 
 def expected_damage(view: View, move: Move) -> float:
-    """In hit points, misses included."""
+    """A move's mean damage to the opposing active Pokémon in hit points, misses included."""
     if move.category == "status":
         return 0
     user, foe = view.active, view.foe
@@ -71,11 +71,12 @@ def expected_damage(view: View, move: Move) -> float:
 
 
 def best_multiplier(dex: Dex, attacker: Pokemon, defender: Pokemon) -> float:
-    """How well the attacker's own types hit."""
+    """The best type multiplier that any of the attacker's own types has against the defender."""
     return max(dex.multiplier(name, defender.types) for name in attacker.types)
 
 
 def _certain_ability(pokemon: Pokemon) -> str:
+    """The ability that it has shown, or the only one that its species can have; else empty."""
     possible = pokemon.species.abilities
     return pokemon.ability or (possible[0] if len(possible) == 1 else "")
 

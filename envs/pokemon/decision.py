@@ -14,6 +14,8 @@ from proxy.calls import Messages
 
 @dataclass(frozen=True, slots=True)
 class BattleDecision:
+    """The decision in which a seat chooses a move or a switch."""
+
     view: View
     config: PokemonConfig
     templates: Prompts

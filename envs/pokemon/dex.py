@@ -12,11 +12,14 @@ _RECHARGE = "recharge"
 
 @lru_cache(maxsize=8192)
 def to_id(name: str) -> str:
+    """A name as Showdown's id: its letters and digits, in lower case."""
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """A move's fixed data."""
+
     name: str
     type: str
     category: str
@@ -32,6 +35,8 @@ class Move:
 
 @dataclass(frozen=True, slots=True)
 class RandomSet:
+    """One of a species' sets in random battles: the moves, abilities and Tera types that it may be given."""
+
     moves: list[str]
     abilities: list[str]
     tera_types: list[str]
@@ -39,6 +44,8 @@ class RandomSet:
 
 @dataclass(frozen=True, slots=True)
 class Species:
+    """A species' fixed data, with the sets that the format may give it."""
+
     name: str
     types: list[str]
     base_stats: Mapping[str, int]
@@ -49,6 +56,8 @@ class Species:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dex:
+    """One format's data: moves, species, the type chart, and the names of items and abilities by id."""
+
     moves: dict[str, Move]
     species: Mapping[str, Species]
     # By the defender's type, then the attack's.
@@ -67,7 +76,7 @@ class Dex:
         return cls(moves, species, facts["damage_taken"], facts["items"], facts["abilities"])
 
     def move(self, name: str) -> Move:
-        """By name or id. Requests append the power of some, as in "Return 102" and "Hidden Power Ice 70"."""
+        """A move by name or id. Requests append the power of some, as in "Return 102" and "Hidden Power Ice 70"."""
         key = to_id(name)
         if key not in self.moves:
             stem = key.rstrip("0123456789")
@@ -75,6 +84,7 @@ class Dex:
         return self.moves[key]
 
     def multiplier(self, attack: str, defenders: Iterable[str]) -> float:
+        """The type chart's multiplier for an attack of one type against a Pokémon of the types `defenders`."""
         product = 1.0
         for defender in defenders:
             if defender in self.damage_taken:

@@ -23,6 +23,8 @@ _MEMBER = Markup(
 
 
 class _Battlefield:
+    """Pokémon's `Drawing`: the two teams beside the step's events, and a chart of health left."""
+
     colours = _COLOURS
 
     def shared_markup(self) -> str:
@@ -48,7 +50,7 @@ class _Battlefield:
 
 
 def _team(seat: str, before: Frame, after: Frame) -> Markup:
-    """As it stood when the step was decided, with the health that the step then took in a paler shade."""
+    """A seat's team as it stood when the step was decided, with the health that the step then took in a paler shade."""
     side, members = before["sides"][seat], []
     later = {details: parse_condition(condition)[0] for details, condition, _ in after["sides"][seat]["team"]}
     for slot, (details, condition, tera_type) in enumerate(side["team"]):

@@ -44,7 +44,7 @@ _REMARKS = {
 
 
 def percent(health: float) -> int:
-    """As the simulator rounds it: 0 and 100 only when exact."""
+    """A share of health in percent, as the simulator rounds it: 0 and 100 only when exact."""
     return int(health) * 100 if health in (0, 1) else min(99, -int(-round(health * 100, 6) // 1))
 
 

@@ -1,4 +1,4 @@
-"""A battle as the table plays it."""
+"""A battle as a match plays it."""
 
 import hashlib
 from collections.abc import AsyncIterator, Mapping
@@ -20,7 +20,10 @@ _HIDDEN_REASON = "[Unavailable choice] "
 
 
 def simulator_seeds(seed: int) -> dict[str, str]:
-    """The dice and each team need their own: without one a team is new each run, and equal ones give equal teams."""
+    """The simulator's three seeds, for the dice and for each team, from a match's one.
+
+    Each needs its own: without one a team is new each run, and equal ones give equal teams.
+    """
     return {
         part: f"sodium,{hashlib.blake2b(f'{seed} {part}'.encode(), digest_size=16).hexdigest()}"
         for part in ("battle", *SEATS)
@@ -31,7 +34,10 @@ def simulator_seeds(seed: int) -> dict[str, str]:
 async def open_battle(
     config: PokemonConfig, prompts: Prompts, seed: int, start: Snapshot | None
 ) -> AsyncIterator["PokemonBattle"]:
-    """A snapshot goes on with its own dice under the seed that it was taken with, and with new ones under another."""
+    """Opens a battle on the simulator, new or from a snapshot.
+
+    A snapshot goes on with its own dice under the seed that it was taken with, and with new ones under another.
+    """
     seeds, inputs, step = simulator_seeds(seed), [], 1
     if start:
         if start["format"] != config.format:
@@ -44,6 +50,8 @@ async def open_battle(
 
 
 class PokemonBattle:
+    """Pokémon's `Game`: one battle in progress on the simulator, with an observer of what each seat has seen."""
+
     def __init__(
         self, config: PokemonConfig, prompts: Prompts, dex: Dex, battle: Battle, report: Json, seed: int, step: int
     ) -> None:
@@ -82,7 +90,7 @@ class PokemonBattle:
         self._take(report)
 
     def frame(self) -> Frame:
-        """Both sides as they truly are, so never for a seat's eyes."""
+        """The battle with both sides as they truly are, so never for a seat's eyes."""
         report = self._report
         return {
             "turn": report["turn"],
@@ -105,6 +113,7 @@ class PokemonBattle:
         return not self._report["ended"] and self.elapsed >= self._config.max_game_turns
 
     def _take(self, report: Json) -> None:
+        """Keeps the simulator's latest report, and shows each observer its own seat's lines."""
         self._report = report
         for seat, observer in self._observers.items():
             for text in report["sides"][seat]["lines"]:

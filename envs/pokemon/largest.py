@@ -47,7 +47,7 @@ def _dex() -> Dex:
 
 
 def _observer() -> Observer:
-    """Everything revealed, and a crowded field."""
+    """An observer to which everything has been revealed, on a crowded field."""
     lines = ["|-weather|Sandstorm", "|-fieldstart|Electric Terrain", "|-fieldstart|Trick Room"]
     for seat in SEATS:
         for number in range(TEAM_SIZE):

@@ -31,6 +31,8 @@ class Seen:
 
 @dataclass(slots=True)
 class Side:
+    """One player's side of the battle as the log shows it: its Pokémon, its conditions, and the active one's state."""
+
     team: dict[str, Seen] = field(default_factory=dict)
     active: Seen = field(default_factory=lambda: Seen(""))
     # The active one as it was known before it came in, in case it turns out to be a disguise.
@@ -47,6 +49,8 @@ class Side:
 
 
 class Observer:
+    """The battle as one seat knows it, kept up to date from each line of that seat's log."""
+
     def __init__(self) -> None:
         self.sides = {seat: Side() for seat in SEATS}
         self.weather = ""
@@ -92,7 +96,7 @@ class Observer:
         seen.tera_type = tera_type or seen.tera_type
 
     def _unmask(self, line: Line) -> None:
-        """What was put down to the disguise since it came in belongs to this one."""
+        """Ends an Illusion: what was put down to the disguise since it came in belongs to the real Pokémon."""
         side, name = self._side(line.args[0]), bare(line.args[0])
         disguise, before = side.active, side.before_entry or Seen("")
         del side.team[disguise.name]
@@ -204,7 +208,10 @@ class Observer:
         one.conditions, two.conditions = two.conditions, one.conditions
 
     def _credit_source(self, line: Line) -> None:
-        """A line's cause gives an item or an ability away. `[of]` is mostly its holder, but at times its victim."""
+        """Notes the item or ability that a line's cause gives away.
+
+        `[of]` is mostly its holder, but at times its victim.
+        """
         kind, _, name = line.tags["from"].partition(": ")
         of_is_victim = line.kind in ("-heal", "-ability") or (line.kind == "-item" and name != "Frisk")
         holder = line.tags["of"] if "of" in line.tags and not of_is_victim else "".join(line.args[:1])

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 
 class Line(NamedTuple):
-    """`|-heal|p1a: Mew|50/100|[from] item: Leftovers` has a kind, two arguments and a tag."""
+    """One line of the simulator's log, parsed.
+
+    `|-heal|p1a: Mew|50/100|[from] item: Leftovers` has a kind, two arguments and a tag.
+    """
 
     kind: str
     args: tuple[str, ...]
@@ -25,7 +28,7 @@ def parse_line(text: str) -> Line:
 
 
 def bare(name: str) -> str:
-    """Without what comes first in "p1a: Mew", "move: Taunt" or "item: Leftovers"."""
+    """A name without its prefix, such as what comes first in "p1a: Mew", "move: Taunt" or "item: Leftovers"."""
     return name.partition(": ")[2] or name
 
 

@@ -53,7 +53,7 @@ def write_choice(choice: Choice, view: View) -> str:
 
 
 def _answer(reply: str, view: View) -> list[str]:
-    """The entries of the last block, if there is one."""
+    """The entries of a reply's ranked list: from its last <choice> block, or from its plain text if it has none."""
     block = last_block(reply, "choice")
     if not block.opened:
         return _untagged(block.text[-_MAX_ANSWER:], view)
@@ -62,7 +62,10 @@ def _answer(reply: str, view: View) -> list[str]:
 
 
 def _untagged(text: str, view: View) -> list[str]:
-    """The whole reply or else its last line, if that is nothing but choices. Prose is left whole, to be refused."""
+    """The entries of a reply with no block: the whole reply or else its last line, if that is nothing but choices.
+
+    Prose is left whole, to be refused.
+    """
     lines = [line for line in text.splitlines() if _words(line)]
 
     def as_list(part: str) -> list[str]:
@@ -77,6 +80,7 @@ def _untagged(text: str, view: View) -> list[str]:
 
 
 def _entries(answer: str, view: View) -> list[str]:
+    """An answer split into the entries of its ranked list, without ranks or asides."""
     to_type = rf"(?: (?:to |into )?{view.tera_type})?" if view.tera_type else ""
     trailing_tera = rf"[,;(\n] *({_TERA}){to_type}\s*(?:\)|(?=[,;\n]|$))"
     answer = re.sub(trailing_tera, r" \1", answer.strip(), flags=re.IGNORECASE)
@@ -85,7 +89,7 @@ def _entries(answer: str, view: View) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    """In any script, and with the marks that turn a choice into a figure or a question."""
+    """A text's words, in any script, with the marks that turn a choice into a figure or a question."""
     plain = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
     return re.findall(r"[^\W\d_]+|\d+|[%?]", plain.lower())
 
@@ -113,7 +117,10 @@ def _may_go_on(entry: str, view: View) -> bool:
 
 
 def _match(entry: str, view: View) -> Choice | None:
-    """Every word must be accounted for, so that Thunder Punch is never taken for Thunder."""
+    """The choice that an entry names, if any.
+
+    Every word must be accounted for, so that Thunder Punch is never taken for Thunder.
+    """
     words = _words(entry)
     if len(words) > _MAX_WORDS:
         return None

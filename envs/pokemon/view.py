@@ -26,13 +26,13 @@ class Choice:
 
     @property
     def command(self) -> str:
-        """By slot, since a name could also be that of a transformed Ditto."""
+        """The choice as the simulator takes it. It goes by slot, since a name could also be a transformed Ditto's."""
         return f"{self.kind} {self.slot}{' terastallize' if self.tera else ''}"
 
 
 @dataclass(slots=True)
 class Pokemon:
-    """For the opponent's, an empty item, ability or Tera type is one not yet seen."""
+    """A Pokémon as a seat knows it. For the opponent's, an empty item, ability or Tera type is one not yet seen."""
 
     name: str
     species: Species
@@ -49,7 +49,7 @@ class Pokemon:
     known_stats: Mapping[str, int] = field(default_factory=dict)
 
     def stat(self, name: str) -> float:
-        """With its boost. The opponent's are estimated from its level and the usual EVs."""
+        """A stat with its boost. The opponent's are estimated from its level and the usual EVs."""
         value = self.known_stats.get(name)
         if value is None:
             scaled = (2 * self.species.base_stats[name] + _IV + _EV // 4) * self.level // 100
@@ -60,7 +60,10 @@ class Pokemon:
 
 @dataclass(frozen=True)
 class View:
-    """It reads the seat's observer as needed, so it holds only until the step is played."""
+    """What one seat may see at a decision: both teams as it knows them, and its legal choices.
+
+    It reads the seat's observer as needed, so it holds only until the step is played.
+    """
 
     seat: str
     turn: int
@@ -89,11 +92,12 @@ class View:
 
     @property
     def reviving(self) -> bool:
+        """Whether the seat is choosing a fainted Pokémon for Revival Blessing."""
         return "forceSwitch" in self.request and bool(self.request["side"]["pokemon"][0].get("reviving"))
 
     @property
     def tera_type(self) -> str:
-        """Empty unless the seat may Terastallize now."""
+        """The active Pokémon's Tera type if the seat may Terastallize now; else empty."""
         return str(self.options.get("canTerastallize") or "")
 
     @cached_property
@@ -117,7 +121,7 @@ class View:
 
     @property
     def choices(self) -> list[Choice]:
-        """Every legal one, less Terastallization. The first is the default."""
+        """Every legal choice, less Terastallization. The first is the default."""
         return self.moves + self.switches
 
     @cached_property
@@ -140,7 +144,7 @@ class View:
         return self.dex.move(self.options["moves"][choice.slot - 1]["move"])
 
     def member(self, slot: int) -> Pokemon:
-        """From the request, because even the owner's log shows a Zoroark's disguise."""
+        """The seat's own Pokémon in a slot, from the request: even the owner's log shows a Zoroark's disguise."""
         entry = self.request["side"]["pokemon"][slot - 1]
         name, level, _ = parse_details(entry["details"])
         health, status = parse_condition(entry["condition"])

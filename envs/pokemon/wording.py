@@ -54,7 +54,10 @@ def template_variables(view: View, likely_sets: bool) -> dict[str, object]:
 
 
 def likely_set(view: View, seen: Pokemon) -> dict[str, list[str]]:
-    """What is still unseen in those of its species' public sets that agree with the moves that it has shown."""
+    """The moves, abilities and Tera types that an opposing Pokémon may still reveal.
+
+    They are from those of its species' public sets that agree with the moves that it has shown.
+    """
     sets = seen.species.sets
 
     def has(moves: list[str], shown: str) -> bool:

@@ -15,7 +15,7 @@ _LONGEST_NAME = 100
 
 
 def page_names(matches: Sequence[Summary]) -> dict[Path, str]:
-    """By record, a name that stays inside the folder and is its own even where case is ignored."""
+    """Each record's page name, which stays inside the folder and is its own even where case is ignored."""
     names, taken = {}, {INDEX}
     for match in matches:
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", match.match_id)[:_LONGEST_NAME].strip("_-") or "match"
@@ -29,7 +29,7 @@ def page_names(matches: Sequence[Summary]) -> dict[Path, str]:
 
 
 def claim(out: Path, names: Iterable[str]) -> None:
-    """Refuses before any page is written."""
+    """Makes the folder, and refuses, before any page is written, if a name is taken by a file that is not ours."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name in names:
@@ -40,7 +40,7 @@ def claim(out: Path, names: Iterable[str]) -> None:
 
 
 def save(path: Path, page: str) -> Path:
-    """Whole or not at all: a page that lost its signature would be refused the next time."""
+    """Writes a page whole or not at all: one that lost its signature would be refused the next time."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         try:

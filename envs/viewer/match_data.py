@@ -86,7 +86,7 @@ def _step(
 
 
 def _series(drawing: Drawing, frames: Sequence[Frame]) -> list[Json]:
-    """A line has a value for each frame, or None where the frame gives none."""
+    """The data of the page's charts. A line has a value for each frame, or None where the frame gives none."""
     values = [drawing.series(frame) for frame in frames]
     return [
         {

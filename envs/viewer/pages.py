@@ -31,7 +31,7 @@ _SCRIPTS = ("dom.js", "chart.js", "panels.js", "match.js")
 
 
 def write_pages(path: Path, out: Path, *, game: str, drawing: Drawing | None) -> Path:
-    """The page to open: the match's own for a record, the index for a folder."""
+    """Writes the replay pages, and returns the one to open: the match's own for a record, the index for a folder."""
     drawing = drawing or TextView()
     if path.is_dir():
         return _write_folder(path, out, game, drawing)
@@ -44,7 +44,7 @@ def write_pages(path: Path, out: Path, *, game: str, drawing: Drawing | None) ->
 
 
 def _write_folder(folder: Path, out: Path, game: str, drawing: Drawing) -> Path:
-    """Each record is read twice, so that only one is ever in memory."""
+    """Writes a page for each record, and the index. Each record is read twice, so that only one is ever in memory."""
     matches = in_folder(folder, game)
     pages = page_names(matches)
     claim(out, [INDEX, *pages.values()])
@@ -77,7 +77,7 @@ def _write_folder(folder: Path, out: Path, game: str, drawing: Drawing) -> Path:
 
 
 def _advantages(cohorts: Sequence[Sequence[Summary]]) -> dict[Path, float]:
-    """Of each match that has others to compare with, as the mean over the policy's seats."""
+    """The advantage of each match that has others to compare with, as the mean over the policy's seats."""
     advantages: dict[Path, float] = defaultdict(float)
     for cohort in cohorts:
         for seat in dict.fromkeys(seat for match in cohort for seat in match.scores):

@@ -30,6 +30,8 @@ Metrics = Mapping[str, Any]
 
 
 class _Saved(BaseModel):
+    """The parts of an evaluation's metrics.json that the index shows."""
+
     game: str
     complete: bool = True
     steps: tuple[int, int] | None = None
@@ -39,7 +41,7 @@ class _Saved(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Bar:
-    """`at` and `span` are in hundredths of the axis."""
+    """One group's value in a chart, with its confidence interval. `at` and `span` are in hundredths of the axis."""
 
     group: str
     kind: str
@@ -52,6 +54,8 @@ class Bar:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
+    """A bar chart of one metric, with a bar for each group of results and labels for the ends of its axis."""
+
     title: str
     bars: list[Bar]
     ends: tuple[str, str]
@@ -59,13 +63,15 @@ class Chart:
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """One evaluation as the index shows it: its folder, its saved metrics, and their charts."""
+
     folder: str
     saved: _Saved
     charts: list[Chart]
 
 
 def read_evaluations(folder: Path, game: str) -> tuple[list[Evaluation], list[str]]:
-    """Those under a folder, and why any is left out. Other programs' metrics are passed over."""
+    """The evaluations under a folder, and why any is left out. Other programs' metrics are passed over."""
     evaluations, problems = [], []
     for path in sorted(path for path in folder.rglob("metrics.json") if path.is_file()):
         saved = _read(path)
@@ -79,6 +85,7 @@ def read_evaluations(folder: Path, game: str) -> tuple[list[Evaluation], list[st
 
 
 def _read(path: Path) -> _Saved | str | None:
+    """A file's metrics; or why they cannot be shown; or None if the file is another program's."""
     try:
         data = json.loads(path.read_bytes())
         if not isinstance(data, dict) or data.get("format") != EVALUATION_FORMAT:
@@ -135,6 +142,7 @@ def _chart(name: str, results: Mapping[str, Metrics]) -> Chart:
 
 
 def _round_ends(least: float, most: float) -> tuple[float, float]:
+    """The ends of an axis that covers this range, at round numbers."""
     if least == most:
         return 0, 1
     unit = 10.0 ** math.floor(math.log10((most - least) / 2))

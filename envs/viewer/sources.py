@@ -21,6 +21,7 @@ def read_match(path: Path, game: str) -> Record:
 
 
 def in_folder(folder: Path, game: str) -> list[Summary]:
+    """A summary of each readable record of the game under a folder, or SetupError if there is none."""
     matches = list(_summaries((path for path in _files(folder.rglob("*.jsonl")) if path.name != SAMPLES_FILE), game))
     if not matches:
         raise SetupError(
@@ -30,7 +31,7 @@ def in_folder(folder: Path, game: str) -> list[Summary]:
 
 
 def siblings(match: Summary, game: str) -> list[Summary]:
-    """The rest of its cohort. Only the first line of any other file is read."""
+    """The other matches of a match's cohort, from the same folder. Only the first line of any other file is read."""
     beside = (path for path in _files(match.path.parent.glob("*.jsonl")) if not path.samefile(match.path))
     return list(_summaries((path for path in beside if _cohort_id(path) == match.cohort_id), game))
 

@@ -17,6 +17,8 @@ _NO_REASON = {
 
 @dataclass(frozen=True, slots=True)
 class Summary:
+    """The few facts about a match that the index and the comparison with its cohort need."""
+
     path: Path
     match_id: str
     cohort_id: str
@@ -33,16 +35,19 @@ class Summary:
 
     @property
     def score(self) -> float:
+        """The mean score of the policy's seats."""
         return _mean(list(self.scores.values()))
 
     @property
     def cohort(self) -> tuple[Path, str]:
-        """With the folder, since two runs of one evaluation may name their cohorts alike."""
+        """The key of its cohort. It includes the folder, since two runs of one evaluation may name cohorts alike."""
         return self.path.parent, self.cohort_id
 
 
 @dataclass(frozen=True, slots=True)
 class Placing:
+    """How one match ranks in its cohort, by one seat's score."""
+
     match: Summary
     score: float
     rank: int
@@ -69,7 +74,7 @@ def summarise(path: Path, record: Record) -> Summary:
 
 
 def placings(cohort: Sequence[Summary], seat: Seat) -> list[Placing]:
-    """Best first."""
+    """A cohort's matches ranked by one seat's score, best first."""
     scored = [match for match in cohort if seat in match.scores]
     scored.sort(key=lambda match: (-match.scores[seat], match.match_id))
     scores = [match.scores[seat] for match in scored]

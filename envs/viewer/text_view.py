@@ -9,6 +9,8 @@ from envs.core.game import Frame, Seat
 
 
 class TextView:
+    """The fallback `Drawing`, which shows each frame's `text`, or else its JSON."""
+
     @property
     def colours(self) -> Mapping[Seat, str]:
         return {}

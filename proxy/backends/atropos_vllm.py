@@ -10,7 +10,7 @@ from proxy.endpoint import Endpoint
 
 
 class _Generated(BaseModel):
-    """Every list but the prompt's has one item a sample."""
+    """The reply from /generate. Every list but the prompt's has one item a sample."""
 
     text: list[str] = Field(min_length=1)
     finish_reasons: list[str] = Field(min_length=1)
@@ -20,6 +20,8 @@ class _Generated(BaseModel):
 
 
 class AtroposVllmBackend(Backend):
+    """The backend for Atropos's example vLLM server, which takes only token ids."""
+
     kind = "vllm /generate"
     takes_text = False
     temperature_fix = TEMPERATURE_FIX

@@ -8,6 +8,8 @@ from proxy.errors import Refused
 
 
 class Backend:
+    """The base of every backend: the code that samples from one kind of model server, by token ids or by chat."""
+
     kind: ClassVar[str]
     takes_ids: ClassVar[bool] = True
     takes_text: ClassVar[bool] = True

@@ -31,6 +31,7 @@ async def open_backend(endpoint: Endpoint) -> Backend:
 
 
 async def _over_http(endpoint: Endpoint, http: Http) -> Backend:
+    """The backend for the declared type of server, or else for the type that its routes and model list show."""
     declared = endpoint.server_type
     if declared not in (None, "vllm"):
         return _BY_TYPE[str(declared)](endpoint, http)
@@ -47,7 +48,10 @@ async def _over_http(endpoint: Endpoint, http: Http) -> Backend:
 
 
 async def _has_generate_route(http: Http) -> bool:
-    """A route that takes only POST answers a GET with 405, and one that is not there with 404."""
+    """Whether the server has /generate.
+
+    A route that takes only POST answers a GET with 405, and one that is not there with 404.
+    """
     try:
         await http.send(f"{http.root}/generate")
     except CallError as error:

@@ -35,6 +35,8 @@ def outbound_proxy(url: str) -> str | None:
 
 
 class Http:
+    """An HTTP client for one endpoint, with its API key and its pool of connections."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         assert endpoint.base_url
         self.api = endpoint.base_url
@@ -52,6 +54,7 @@ class Http:
         await self._session.close()
 
     async def fetch(self, url: str, shape: type[Shape], body: dict[str, Any] | None = None) -> Shape:
+        """As `send`, with the reply parsed as `shape`."""
         content = await self.send(url, body)
         try:
             return shape.model_validate_json(content)

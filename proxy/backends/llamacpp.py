@@ -7,11 +7,15 @@ from proxy.calls import Reply, Request, exact_reply
 
 
 class _Probability(BaseModel):
+    """A sampled token and its logprob."""
+
     id: int
     logprob: float | None
 
 
 class _Completion(BaseModel):
+    """The reply from /completion."""
+
     content: str
     tokens: list[int]
     stop_type: str
@@ -20,6 +24,8 @@ class _Completion(BaseModel):
 
 
 class LlamaCppBackend(SelfHostedBackend):
+    """The backend for llama.cpp's server, which samples token ids through /completion."""
+
     kind = "llamacpp"
     temperature_fix = "use temperature 1, since llama.cpp has no flag for it"
 

@@ -17,6 +17,8 @@ from proxy.endpoint import Sampling
 
 @dataclass
 class Draft:
+    """One request's sample as it grows: its token ids, their logprobs, and why it ended."""
+
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     finish: Finish = "length"

@@ -12,15 +12,21 @@ from proxy.errors import CallError
 
 
 class _ServerInfo(BaseModel):
+    """The scheduler's limits on a request's length, from /server_info."""
+
     max_req_len: int | None = None
     max_req_input_len: int | None = None
 
 
 class _FinishReason(BaseModel):
+    """Why sampling ended."""
+
     type: str
 
 
 class _Meta(BaseModel):
+    """A reply's `meta_info`: why it ended, its logprobs, and the versions of the weights that sampled it."""
+
     finish_reason: _FinishReason
     prompt_tokens: int | None = None
     output_token_logprobs: list[tuple[float | None, int, str | None]] = Field(default_factory=list)
@@ -29,12 +35,16 @@ class _Meta(BaseModel):
 
 
 class _Generated(BaseModel):
+    """The reply from /generate."""
+
     text: str = ""
     output_ids: list[int] = Field(default_factory=list)
     meta_info: _Meta
 
 
 class SglangBackend(SelfHostedBackend):
+    """The backend for an SGLang server, which samples token ids through /generate."""
+
     kind = "sglang"
 
     async def describe(self) -> None:

@@ -10,14 +10,20 @@ TEMPERATURE_FIX = "start vLLM with --logprobs-mode processed_logprobs"
 
 
 class WeightSpan(BaseModel):
+    """A stretch of a reply that one version of the weights sampled. Only the version is read."""
+
     version: str | int
 
 
 class _Logprobs(BaseModel):
+    """The logprob of each sampled token."""
+
     token_logprobs: list[float | None] = Field(default_factory=list)
 
 
 class _Choice(BaseModel):
+    """One sample in a reply."""
+
     text: str = ""
     finish_reason: str
     token_ids: list[int] | None = None
@@ -27,10 +33,14 @@ class _Choice(BaseModel):
 
 
 class _Completion(BaseModel):
+    """The reply from /v1/completions."""
+
     choices: list[_Choice] = Field(min_length=1)
 
 
 class VllmBackend(SelfHostedBackend):
+    """The backend for vLLM's OpenAI-compatible server, which samples token ids through /v1/completions."""
+
     kind = "vllm"
     temperature_fix = TEMPERATURE_FIX
 

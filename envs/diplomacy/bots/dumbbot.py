@@ -84,6 +84,7 @@ class _Turn:
         return None
 
     def _stays(self, province: str) -> bool:
+        """Whether a unit of ours is in the province and has been ordered not to move."""
         return province in self._own and self._orders[self._own[province]].verb is not Verb.MOVE
 
     def _support(self, unit: Unit, province: str) -> Order | None:
@@ -127,4 +128,5 @@ class _Turn:
 
 @cache
 def _steps(unit: Unit) -> tuple[Unit, ...]:
+    """The nodes one move away."""
     return tuple(Unit(unit.kind, location) for location in neighbours(*unit))

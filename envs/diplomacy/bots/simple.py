@@ -1,4 +1,4 @@
-"""The two bots that set the floor."""
+"""The two simplest bots, `random` and `hold`, which set the floor for any other player."""
 
 import random
 

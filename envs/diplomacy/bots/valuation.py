@@ -26,11 +26,12 @@ _INDEX = {node: index for index, node in enumerate(_NODES)}
 
 
 def _size(centers: int) -> int:
+    """DumbBot's measure of a power that has so many centres."""
     return centers * centers + 4 * centers + 16
 
 
 class Valuation:
-    """The board as one power sees it."""
+    """DumbBot's value of every node (a kind of unit at a location), for one power in one position."""
 
     def __init__(self, position: Position, power: str) -> None:
         sizes: dict[str | None, int] = {name: _size(len(own)) for name, own in position.centers.items()}
@@ -74,6 +75,7 @@ valuation_of = lru_cache(maxsize=32)(Valuation)
 
 @lru_cache(maxsize=4)  # The bots of one match are asked one after another.
 def _entrants(position: Position) -> dict[str, Counter[str]]:
+    """By power, how many of its units can move into each province."""
     return {
         power: Counter([province for unit in units for province in REACH[unit]])
         for power, units in position.units.items()
@@ -82,7 +84,10 @@ def _entrants(position: Position) -> dict[str, Counter[str]]:
 
 @cache
 def _diffusion(season: str) -> Callable[[dict[str, int]], list[float]]:
-    """From the centres' pull to the nodes' values: it spreads one move at a time, and the weighted stages add up."""
+    """A function from the centres' pull to the nodes' values.
+
+    The pull spreads one move at a time, and the weighted stages add up.
+    """
     import numpy as np
 
     around = [[_INDEX[node], *(_INDEX[Unit(node.kind, near)] for near in neighbours(*node))] for node in _NODES]

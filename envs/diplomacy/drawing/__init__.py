@@ -8,6 +8,8 @@ from envs.diplomacy.drawing import picture, scenery
 
 
 class _Board:
+    """Diplomacy's `Drawing`: the map with its units and orders, and a chart of supply centres."""
+
     colours = scenery.COLOURS
 
     def shared_markup(self) -> str:

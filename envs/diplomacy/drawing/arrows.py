@@ -15,6 +15,8 @@ _BOW = 0.09j
 
 
 class Ordered(NamedTuple):
+    """An order to draw, with the point at which its unit stands and whether it failed."""
+
     order: Order
     unit: Unit
     start: Point
@@ -50,6 +52,7 @@ def _path(line: Line) -> str:
 
 
 def _course(move: Ordered, destination: str, orders: Sequence[Ordered]) -> Line:
+    """The line of a move or a retreat: direct, or past the fleets that were ordered to convoy it."""
     carriers = [
         given.unit.location
         for given in orders
@@ -77,7 +80,10 @@ def _chain(origin: str, destination: str, seas: Sequence[str]) -> tuple[str, ...
 
 
 def _help(given: Ordered, target: Unit, courses: Mapping[tuple[str, str], Line]) -> Line:
-    """To the unit that is helped to hold, or to the move that is helped, whether or not it was ordered."""
+    """The line of a support or a convoy.
+
+    It runs to the unit that is helped to hold, or to the move that is helped, whether or not that was ordered.
+    """
     destination = given.order.destination
     if destination is None:
         return _bowed(given.start, stand(target.location), _UNIT_RADIUS)
@@ -87,10 +93,11 @@ def _help(given: Ordered, target: Unit, courses: Mapping[tuple[str, str], Line])
 
 
 def _bowed(start: Point, end: Point, short_by: float) -> Line:
+    """A slightly curved line, as its start, middle and end. It stops `short_by` before `end`."""
     start, end = _towards(start, end, _UNIT_RADIUS - 3), _towards(end, start, short_by)
     return start, (start + end) / 2 + (end - start) * _BOW, end
 
 
 def _towards(start: Point, end: Point, distance: float) -> Point:
-    """Never so far that a short line would vanish."""
+    """The point `distance` from `start` towards `end`, but never so far that a short line would vanish."""
     return start + (end - start) * min(0.3, distance / (abs(end - start) or 1))

@@ -23,12 +23,17 @@ _PARALLELS_CURVE = 0.0045
 
 
 class Border(NamedTuple):
+    """The line between two regions of the map."""
+
     regions: tuple[str, str]
     line: Line
 
 
 def _project(degrees: str) -> Point:
-    """The middle is magnified, because the provinces there are the smallest and the busiest."""
+    """The point on the page for "longitude,latitude".
+
+    The middle is magnified, because the provinces there are the smallest and the busiest.
+    """
     longitude, latitude = map(float, degrees.split(","))
     east = (longitude - _MIDDLE_DEGREES[0]) * math.cos(math.radians(latitude)) * 1.1
     north = latitude - _MIDDLE_DEGREES[1] + _PARALLELS_CURVE * east**2
@@ -37,6 +42,7 @@ def _project(degrees: str) -> Point:
 
 
 def _table(name: str) -> Iterator[tuple[str, str, Line]]:
+    """The rows of a data file beside this one, each as two words and a line of points."""
     for row in Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines():
         if row and not row.startswith("#"):
             first, second, *points = row.split()
@@ -55,6 +61,7 @@ def places(kind: str) -> dict[str, Line]:
 
 
 def stand(location: str) -> Point:
+    """The point at which a unit in this location is drawn."""
     return places("unit")[location][0]
 
 

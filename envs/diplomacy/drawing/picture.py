@@ -69,6 +69,7 @@ def _caption(position: Position, *, ended: bool) -> str:
 
 
 def _shades(position: Position) -> Iterator[str]:
+    """The SVG that colours each owned centre, and the land around it, by power."""
     for power, centers in position.centers.items():
         for center in centers:
             yield f'<use href="#{center}" class="owned {power}"/>'
@@ -93,6 +94,7 @@ def _unit(power: str, unit: Unit, point: Point, classes: str = "") -> str:
 
 
 def _marks(power: str, given: Ordered, result: Result) -> Iterator[str]:
+    """The SVG symbols for a unit that was built, dislodged or disbanded."""
     if given.order.verb is Verb.BUILD:
         yield _unit(power, given.unit, given.start, "new") + use("built", given.start)
     if result.get("dislodged"):

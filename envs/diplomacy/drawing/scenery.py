@@ -53,7 +53,7 @@ def _lines() -> str:
 
 
 def _borders(seas: int) -> str:
-    """Those with so many seas on their two sides."""
+    """An SVG path of the borders that have so many seas on their two sides: 0 is inland, 1 a coast, 2 open water."""
     return "".join(
         curve([line]) for regions, line in borders() if OFF_MAP not in regions and len(SEAS & {*regions}) == seas
     )

@@ -25,11 +25,12 @@ def curve(lines: Sequence[Line]) -> str:
 
 
 def loop(line: Line) -> str:
+    """A smooth, closed path through the points of a line."""
     return f"M{xy(line[0])}{_bends((line[-1], *line, *line[:2]))}Z"
 
 
 def _bends(points: Line) -> str:
-    """The first and last points only steer the ends."""
+    """Bézier segments through the points. The first and last points only steer the ends."""
     return "".join(
         f"C{xy(start + (end - before) * _TENSION)} {xy(end - (after - start) * _TENSION)} {xy(end)}"
         for before, start, end, after in zip(points, points[1:], points[2:], points[3:], strict=False)

@@ -36,7 +36,7 @@ class Answer:
 
 
 def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iterator[Answer]:
-    """The candidates, best first: blocks from last to first, then the text outside them."""
+    """The candidates for a reply's answer, best first: blocks from last to first, then the text outside them."""
     blocks: list[Iterator[Answer]] = []
     outside: list[str] = []
     at, declared = 0, False
@@ -71,6 +71,7 @@ def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iter
 
 
 def _declaring(inner: Iterator[Answer], declared: bool) -> Iterator[Answer]:
+    """A block's candidates, and then an empty answer if the block was marked as orders."""
     yield from inner
     if declared:
         yield Answer([], declared=True)

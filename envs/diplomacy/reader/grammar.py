@@ -44,6 +44,7 @@ class Attempt:
 
 
 def _unit(name: str) -> str:
+    """The pattern of a unit, as a regex group of this name."""
     return rf"(?P<{name}>n?u{{0,2}}n?:?i?p(?:u(?!i?p)|:u(?=:)|\([un]\))?)"
 
 
@@ -156,11 +157,13 @@ _remembered = lru_cache(maxsize=8192)(_attempts)  # a policy writes the same few
 
 
 def _past(pattern: re.Pattern[str], kinds: str, at: int) -> int:
+    """The index after the pattern's match at `at`, or `at` itself if it does not match there."""
     match = pattern.match(kinds, at)
     return match.end() if match else at
 
 
 def _order_at(kinds: str, at: int, listed: Verb | None) -> tuple[Verb, re.Match[str] | None]:
+    """The verb and match of the order that begins at `at`, if any. A unit with no verb takes the `listed` one."""
     for verb, form in _FORMS:
         if match := form.match(kinds, at):
             return verb, match
@@ -219,6 +222,7 @@ def _units(match: re.Match[str], tokens: list[Token], group: str) -> list[Unit]:
 
 
 def _meanings(verb: Verb, match: re.Match[str], tokens: list[Token]) -> tuple[Order, ...]:
+    """Every order that a match may mean: several where a province's name is ambiguous."""
     if verb is Verb.WAIVE:
         return (WAIVE,)
     stops = _route(match, tokens) if verb is Verb.MOVE else _values(match, tokens, "to", "p")

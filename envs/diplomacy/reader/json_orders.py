@@ -58,7 +58,7 @@ def order_texts(value: Group | Text, power: str) -> Iterator[Text]:
 
 
 def names_orders(value: Group | Text) -> bool:
-    """Whether it has an "orders" key, which makes it an answer even when that holds nothing."""
+    """Whether the value has an "orders" key, which makes it an answer even when that holds nothing."""
     return isinstance(value, Group) and any(
         key == "orders" or (not key and names_orders(item)) for key, item in value.items
     )

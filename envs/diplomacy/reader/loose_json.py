@@ -29,7 +29,7 @@ class Text:
 
 @dataclass(slots=True)
 class Group:
-    """An object or a list. The items of a list have an empty key."""
+    """A JSON object or list. The items of a list have an empty key."""
 
     items: list[tuple[str, "Group | Text"]] = field(default_factory=list)
     unclosed: bool = False

@@ -62,6 +62,8 @@ _COASTS = {
 
 @dataclass(slots=True)
 class Token:
+    """A word, phrase or symbol of a line: its kind (see the table above), its span, and what it names."""
+
     kind: str
     start: int
     end: int

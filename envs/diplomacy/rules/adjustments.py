@@ -20,7 +20,10 @@ from envs.diplomacy.rules.results import Outcome, Result
 
 
 def removal_order(units: Iterable[Unit], centers: Iterable[str]) -> list[Unit]:
-    """Civil disorder: farthest from an owned centre first, then fleets, then by the province's full name."""
+    """The units in the order in which civil disorder removes them.
+
+    Farthest from an owned centre comes first, then fleets, then by the province's full name.
+    """
     steps = distances(centers)
     return sorted(units, key=lambda u: (-steps.get(u.province, 0), u.kind != "F", NAMES[u.province]))
 
@@ -31,6 +34,8 @@ def _buildable(home: str) -> list[Unit]:
 
 
 class Adjustment(Phase):
+    """The rules of an adjustment phase, in which powers build or remove units to match their centres."""
+
     def __init__(self, units: Units, occupants: Occupants, centers: Centers) -> None:
         self._units = units
         self._occupants = occupants
@@ -42,6 +47,7 @@ class Adjustment(Phase):
         return min(surplus, len(self._sites(power))) if surplus > 0 else surplus
 
     def _sites(self, power: str) -> list[str]:
+        """The home centres in which a power may build: those that it owns and that are empty."""
         return [home for home in HOMES[power] if home in self._centers[power] and home not in self._occupants]
 
     def orders_owed(self, power: str) -> int:
@@ -70,6 +76,7 @@ class Adjustment(Phase):
         return WAIVE if order.verb is Verb.WAIVE else Order(Verb.BUILD, self._recruit(power, order.unit))
 
     def _recruit(self, power: str, unit: Unit | None) -> Unit:
+        """The unit that a build order asks for, in canonical form, or IllegalOrder with the reason."""
         home = named_province(unit)
         assert unit is not None
         if home not in HOMES[power]:
@@ -100,6 +107,7 @@ class Adjustment(Phase):
         return Aftermath(units, {}, results)
 
     def _first_orders(self, power: str, given: Iterable[Order | str]) -> tuple[list[Order], list[Result]]:
+        """The first legal orders, one a province and no more than are owed, and a result for each of the others."""
         legal, refused = self._sift(power, given)
         owed = self.orders_owed(power)
         accepted: list[Order] = []

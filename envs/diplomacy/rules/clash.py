@@ -23,6 +23,8 @@ Bounds = tuple[int, int]
 
 
 class Command(NamedTuple):
+    """A unit with its power and the order that it plays. `default`: it holds for want of a legal order."""
+
     power: str
     unit: Unit
     order: Order
@@ -30,6 +32,8 @@ class Command(NamedTuple):
 
 
 class Clash:
+    """The adjudication of one movement phase. Once built, it knows which units `moved` and which were `dislodged`."""
+
     def __init__(
         self, commands: Mapping[str, Command], routes_from: Callable[[str], Mapping[str, list[Route]]]
     ) -> None:
@@ -109,7 +113,10 @@ class Clash:
                 (self._supporters if order.verb is _SUPPORT else self._carriers)[target].append(helper)
 
     def _goes_by_sea(self, army: str) -> bool:
-        """VIA shows the intent to be convoyed, and so does a convoy order from the army's own power."""
+        """Whether a move is meant to go by convoy.
+
+        VIA shows that intent, and so does a convoy order from the army's own power.
+        """
         power, _, order, _ = self._commands[army]
         if order.via or army not in self._carriers:
             return order.via
@@ -139,6 +146,7 @@ class Clash:
         self._answers.update(dict.fromkeys(convoys, False) if convoys else dict.fromkeys(cycle, True))
 
     def _ask(self, verb: Verb, unit: str) -> Answer:
+        """A known answer; or else None, and the question in hand is noted as waiting on this one."""
         answer = self._answers.get((verb, unit))
         if answer is None:
             self._waits_on.append((verb, unit))
@@ -173,7 +181,7 @@ class Clash:
         return stands
 
     def _strength(self, unit: str, without: str | None = None) -> Bounds:
-        """One, plus the supports that stand, leaving out those of the power `without`."""
+        """Bounds on a unit's strength: one, plus the supports that stand, leaving out those of the power `without`."""
         low = high = 1
         for supporter in self._supporters.get(unit, ()):
             if self._commands[supporter].power != without:
@@ -215,7 +223,7 @@ class Clash:
         return None
 
     def _dislodges(self, origin: str, goal: str, opposition: list[Bounds]) -> Answer:
-        """No power dislodges its own unit, or helps another to."""
+        """Whether a move drives out the unit in `goal`. No power dislodges its own unit, or helps another to."""
         defender = self._commands[goal].power
         if defender == self._commands[origin].power:
             return False
@@ -223,6 +231,7 @@ class Clash:
 
 
 def _beats(attack: Bounds, opposition: list[Bounds]) -> Answer:
+    """Whether an attack is stronger than each opposing force; None while the bounds leave that open."""
     wins: Answer = True
     for low, high in opposition:
         if attack[1] <= low:
@@ -233,6 +242,7 @@ def _beats(attack: Bounds, opposition: list[Bounds]) -> Answer:
 
 
 def _closure(start: Question, waiting: Mapping[Question, list[Question]]) -> list[Question]:
+    """A question, and all that it waits on, directly or not."""
     reached = [start]
     for question in reached:
         reached += [other for other in dict.fromkeys(waiting[question]) if other not in reached]

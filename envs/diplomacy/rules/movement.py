@@ -54,6 +54,7 @@ def _clause(verb: Verb, target: Unit | None, destination: str | None, via: bool 
 
 @cache
 def _unaided(unit: Unit) -> tuple[_Clause, ...]:
+    """The orders that need no other unit: the hold, and each move to a neighbour."""
     moves = (_clause(Verb.MOVE, None, location) for location in neighbours(*unit))
     return (_clause(Verb.HOLD, None, None), *moves)
 
@@ -82,12 +83,15 @@ class _Teamwork(NamedTuple):
 
 
 def _indispensable(routes: list[Route]) -> Route:
+    """The seas that every one of these routes passes through."""
     if len(routes) == 1:
         return routes[0]
     return tuple(sea for sea in routes[0] if all(sea in route for route in routes))
 
 
 class Movement(Phase):
+    """The rules of a movement phase, in which units hold, move, support and convoy."""
+
     def __init__(self, units: Units, occupants: Occupants) -> None:
         self._units = units
         self._occupants = occupants

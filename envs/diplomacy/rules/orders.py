@@ -10,10 +10,12 @@ KINDS = {"A": "army", "F": "fleet"}
 
 
 class IllegalOrder(ValueError):
-    """The message is a short reason, written for the player who gave the order."""
+    """An order that cannot be played. The message is a short reason, written for the player who gave it."""
 
 
 class Unit(NamedTuple):
+    """An army or a fleet at a location, such as `A PAR` or `F STP/SC`."""
+
     kind: str  # "A" or "F"; an unchecked order may leave it empty
     location: str
 
@@ -37,6 +39,8 @@ REACH: dict[Unit, dict[str, tuple[str, ...]]] = {
 
 
 class Verb(StrEnum):
+    """The kinds of order, each with its standard notation."""
+
     HOLD = "H"
     MOVE = "-"
     SUPPORT = "S"
@@ -48,6 +52,8 @@ class Verb(StrEnum):
 
 
 class Order(NamedTuple):
+    """One order, such as `A MAR S A PAR - BUR`. It need not be legal: `Position.check` says whether it is."""
+
     verb: Verb
     unit: Unit | None  # None only for WAIVE
     target: Unit | None = None  # the unit supported or convoyed
@@ -93,6 +99,7 @@ _VERBS = {verb.value: verb for verb in Verb}
 
 
 def known(location: str) -> str:
+    """The location itself, or IllegalOrder if the map has no such place."""
     if location not in LOCATIONS:
         raise IllegalOrder(f"there is no {location} on the map")
     return location

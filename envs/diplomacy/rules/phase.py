@@ -16,6 +16,8 @@ Orders = Mapping[str, Iterable[Order | str]]
 
 
 class Aftermath(NamedTuple):
+    """What a phase leaves behind, by power: the units on the board, the retreats due, and each order's result."""
+
     units: Mapping[str, Iterable[Unit]]
     retreats: Retreats
     results: Mapping[str, Iterable[Result]]
@@ -64,7 +66,7 @@ class Phase(ABC):
 
 
 def named_province(unit: Unit | None) -> str:
-    """The province alone identifies a unit, so a wrong kind or coast does no harm."""
+    """The province of an order's unit. That alone identifies a unit, so a wrong kind or coast does no harm."""
     if unit is None:
         raise IllegalOrder("the order names no unit")
     province = unit.province
@@ -72,6 +74,7 @@ def named_province(unit: Unit | None) -> str:
 
 
 def own_unit(occupants: Occupants, power: str, unit: Unit | None) -> Unit:
+    """The power's unit in the province that an order names, or IllegalOrder if it has none there."""
     province = named_province(unit)
     if province not in occupants:
         raise IllegalOrder(f"you have no unit in {province}")
@@ -110,6 +113,7 @@ def coast_needed(province: str) -> IllegalOrder:
 
 
 def out_of_reach(unit: Unit, province: str) -> IllegalOrder:
+    """The error that says why a unit cannot enter a province."""
     if province == unit.province:
         return IllegalOrder(f"{unit} is already in {province}")
     if unit.kind == "A" and province in SEAS:

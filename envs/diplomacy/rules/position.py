@@ -29,6 +29,8 @@ _NO_RETREATS: Retreats = MappingProxyType({power: MappingProxyType({}) for power
 
 
 class Resolution(NamedTuple):
+    """A phase once played: the next position, and what became of each order."""
+
     position: "Position"
     # For each power, the orders that were played and then those that were not.
     results: Mapping[str, tuple[Result, ...]]
@@ -36,9 +38,10 @@ class Resolution(NamedTuple):
 
 @dataclass(frozen=True)
 class Position:
-    """Everything that the rules need to know. Get one from `opening`, `from_state` or `resolve`.
+    """The board at the start of a phase, which is everything that the rules need to know.
 
-    Each mapping is read-only and has every power, with units and centres sorted by province.
+    Get one from `opening`, `from_state` or `resolve`. Each mapping is read-only and has every power, with units and
+    centres sorted by province.
     """
 
     name: str  # S1901M, F1901R, W1901A or COMPLETED
@@ -107,12 +110,12 @@ class Position:
         return self._owners.get(province_of(province))
 
     def orders_owed(self, power: str) -> int:
-        """Its units, its dislodged units, the builds it has room for or the removals it owes."""
+        """How many orders a power owes: one for each unit, dislodged unit, build it has room for or removal due."""
         require_power(power)
         return 0 if self.completed else self._rules.orders_owed(power)
 
     def adjustment(self, power: str) -> int:
-        """In winter, the builds it has room for or minus the removals it owes; else 0."""
+        """In winter, the builds that a power has room for or minus the removals it owes; else 0."""
         require_power(power)
         rules = self._rules
         return rules.balance(power) if isinstance(rules, Adjustment) and not self.completed else 0
@@ -147,6 +150,7 @@ class Position:
         return Resolution(self._advance(aftermath), results)
 
     def adjudicate(self, orders: Orders) -> "Position":
+        """As `resolve`, but gives only the next position."""
         return self.resolve(orders).position
 
     def _advance(self, aftermath: Aftermath) -> "Position":
@@ -192,6 +196,7 @@ class Position:
 
 
 def _soloist(centers: Centers) -> str | None:
+    """The power that has enough centres to win alone, if any."""
     return next((power for power, own in centers.items() if len(own) >= SOLO_CENTERS), None)
 
 

@@ -7,6 +7,8 @@ from envs.diplomacy.rules.orders import Order
 
 
 class Outcome(StrEnum):
+    """Whether an order succeeded, or how it failed."""
+
     OK = "ok"
     BOUNCED = "bounced"  # a move or retreat that met equal or greater force
     CUT = "cut"  # a support whose giver was attacked
@@ -21,6 +23,8 @@ NOT_PLAYED = (Outcome.ILLEGAL, Outcome.REPLACED)
 
 
 class Result(NamedTuple):
+    """One order, with what became of it and of its unit."""
+
     order: Order | str  # canonical if legal, else as given; text only if it could not be parsed
     outcome: Outcome = Outcome.OK
     dislodged: bool = False

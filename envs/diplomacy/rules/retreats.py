@@ -18,6 +18,8 @@ from envs.diplomacy.rules.results import Outcome, Result
 
 
 class Retreat(Phase):
+    """The rules of a retreat phase, in which each dislodged unit retreats or disbands."""
+
     def __init__(self, units: Units, retreats: Retreats) -> None:
         self._units = units
         self._retreats = retreats

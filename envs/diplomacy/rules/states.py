@@ -15,6 +15,8 @@ _UNITS = {str(unit): unit for unit in REACH}
 
 
 class State(NamedTuple):
+    """A saved game's `state` once it is validated: the parts from which a `Position` is made."""
+
     name: str
     year: int
     units: Mapping[str, Iterable[Unit]]

@@ -9,6 +9,8 @@ from envs.hearts.drawing import picture
 
 
 class _CardTable:
+    """Hearts' `Drawing`: the four hands around the trick, and a chart of penalties."""
+
     colours = picture.COLOURS
 
     def shared_markup(self) -> str:

@@ -17,6 +17,8 @@ _MALFORMED = (LookupError, TypeError, ValueError)
 
 
 class Metadata(BaseModel):
+    """The server's description of its table: our seat, the players, the deck, and how many deals it plays."""
+
     player_index: int = Field(ge=0)
     num_players: int
     deck_size: int
@@ -29,16 +31,22 @@ class Metadata(BaseModel):
 
 
 class _Observation(BaseModel):
+    """What the server shows a seat of one deal: the state of each card, and whether hearts may be led."""
+
     cards: list[Annotated[int, Field(ge=0, lt=_IN_PILE + len(SEATS))]] = Field(min_length=52, max_length=52)
     leading_hearts_allowed: bool
 
 
 class _LastInfo(BaseModel):
+    """The part that we read of the `info` sent when a deal ends."""
+
     final_penalties: list[Annotated[int, Field(ge=0, le=ALL_POINTS)]] = Field(min_length=4, max_length=4)
 
 
 @dataclass(frozen=True, slots=True)
 class Ending:
+    """A finished deal: the cards that each seat took, and its penalty."""
+
     piles: Piles
     penalties: dict[str, int]
 
@@ -59,6 +67,7 @@ def read_metadata(message: object) -> Metadata:
 
 
 def ends_round(entries: list[Any]) -> bool:
+    """Whether a message holds the results of a round (the deals played side by side), and so asks for no cards."""
     try:
         return len(entries[0]) == _LONG_ENTRY and bool(entries[0][3]["__all__"])
     except _MALFORMED:
@@ -66,7 +75,7 @@ def ends_round(entries: list[Any]) -> bool:
 
 
 def read_tick(entries: list[Any], metadata: Metadata) -> dict[int, View]:
-    """By deal, in the order in which the server wants its answers."""
+    """The views in which the server asks for a card, by deal, in the order in which it wants its answers."""
     try:
         return {index: _view(entry[1], metadata) for index, entry in _by_deal(entries, metadata).items()}
     except _MALFORMED:

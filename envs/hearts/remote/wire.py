@@ -17,27 +17,31 @@ _MAX_COUNT_DIGITS = 9
 
 
 class ServerFault(Exception):
-    """The exchange cannot go on. The message follows the words "The server"."""
+    """A fault of the server's that ends the exchange. The message follows the words "The server"."""
 
 
 class Closed(ServerFault):
-    pass
+    """The server closed the connection."""
 
 
 class Silent(ServerFault):
-    pass
+    """The server sent no whole message in the time allowed."""
 
 
 def counted(text: str) -> bytes:
+    """Text as the server takes it: its length in bytes, a semicolon, and the bytes."""
     body = text.encode()
     return b"%d;%s" % (len(body), body)
 
 
 def actions_message(positions: Sequence[int]) -> bytes:
+    """The message that plays one card in each deal, given by its position in the hand."""
     return counted(",".join(map(str, positions)) or ",")
 
 
 class Connection:
+    """A TCP connection to a hearts-gym server, which sends and receives whole messages."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, silence_seconds: float) -> None:
         self._reader = reader
         self._writer = writer
@@ -55,7 +59,10 @@ class Connection:
             ) from None
 
     def send(self, message: bytes) -> None:
-        """Each message is small and answers one of the server's, so none can pile up. `receive` finds any failure."""
+        """Sends without waiting, and leaves any failure for `receive` to find.
+
+        Each message is small and answers one of the server's, so none can pile up.
+        """
         if not self._writer.is_closing():
             self._writer.write(message)
 
@@ -73,6 +80,7 @@ class Connection:
         self._writer.close()
 
     async def _count(self) -> int:
+        """Reads the length with which a frame begins."""
         digits = b""
         while (byte := await self._reader.readexactly(1)) != b";" or not digits:
             digits += byte

@@ -24,7 +24,7 @@ def in_arena(row: int, column: int) -> bool:
 
 
 def distance(one: Cell, other: Cell) -> int:
-    """Heads move along rows and columns, so every distance here is the sum of the two."""
+    """The Manhattan distance. Heads move along rows and columns, so every distance here is of this kind."""
     return abs(one[0] - other[0]) + abs(one[1] - other[1])
 
 

@@ -11,6 +11,7 @@ from envs.papersseum.position import Event, Opening, Period, Played, pack
 
 
 def open_position(job: Opening) -> Played:
+    """Starts a simulation from the job's seed, and replays the job's turns on it."""
     simulation = Simulation(job.seed)
     for turns in zip(*job.turns, strict=True):
         simulation.step([int(turn) for turn in turns])
@@ -18,6 +19,7 @@ def open_position(job: Opening) -> Played:
 
 
 def play_period(job: Period) -> Played:
+    """Plays from one decision to the next, with each seat steered as the job says."""
     simulation: Simulation = pickle.loads(job.simulation)
     state = simulation.state
     pilots = {seat: _pilot(seat, job, simulation.seed) for seat in SEATS}
@@ -54,7 +56,7 @@ def _pilot(seat: str, job: Period, seed: int) -> Controller | PackageBot:
 
 
 def _extend(path: list[Cell], cell: Cell) -> None:
-    """Only corners are kept."""
+    """Adds a cell to a path, of which only the corners are kept."""
     if len(path) > 1 and any(path[-2][axis] == path[-1][axis] == cell[axis] for axis in (0, 1)):
         path[-1] = cell
     elif cell != path[-1]:

@@ -20,7 +20,7 @@ _TURNING_STEPS = 2
 
 
 class Controller:
-    """Visits the waypoints, goes to the nearest cell of its own land, and circles there."""
+    """The pilot that follows a route: it visits the waypoints, goes to its own nearest land, and circles there."""
 
     def __init__(self, slot: int, route: Route) -> None:
         self._slot = slot
@@ -73,7 +73,10 @@ def _offset(own: Player, target: Cell) -> Cell:
 
 
 def _toward(own: Player, target: Cell, slack: int) -> int:
-    """Straight on while that brings the target nearer, so that a leg is a line or an L, and never a staircase."""
+    """The turn that heads for a target.
+
+    It is straight on while that brings the target nearer, so that a leg is a line or an L, and never a staircase.
+    """
     rows, columns = _offset(own, target)
     progress = {}
     for turn, quarters in _TURNS:
@@ -85,7 +88,10 @@ def _toward(own: Player, target: Cell, slack: int) -> int:
 
 
 class PackageBot:
-    """Seeded as the package's own runner seeds it, so that a table of these plays the match that it would."""
+    """The pilot that lets one of the papersseum package's bots steer.
+
+    It is seeded as the package's own runner seeds it, so that five of these play the match that the runner would.
+    """
 
     def __init__(self, slot: int, name: str, seed: int, memory: BotMemory | None) -> None:
         self._slot = slot

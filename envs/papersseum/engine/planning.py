@@ -26,7 +26,7 @@ _DIAGONALS = np.array(list(itertools.product(_SIGNED_SIDES, repeat=2)))
 
 
 def good_routes(state: State, slot: int, steps: int) -> tuple[Route, ...]:
-    """Never empty: with nothing to gain, the route is to go home."""
+    """The few best routes for a seat's next `steps`. Never empty: with nothing to gain, the route is to go home."""
     own = state.players[slot]
     if not (own.alive and steps):
         return (Route(),)
@@ -48,7 +48,10 @@ def good_routes(state: State, slot: int, steps: int) -> tuple[Route, ...]:
 
 
 def _starts(land: Mask, head: Numbers, reach: float) -> Numbers:
-    """The head, and cells near the edge of its land. Those lie on the text map's grid, where a model can name them."""
+    """The cells at which a rectangle may begin: the head, and cells near the edge of its land.
+
+    The latter lie on the text map's grid, where a model can name them.
+    """
     coarse = land[::MAP_SCALE, ::MAP_SCALE]
     edge = np.argwhere(coarse & ~ndimage.binary_erosion(coarse)) * MAP_SCALE
     away = np.abs(edge - head).sum(axis=1)
@@ -57,7 +60,7 @@ def _starts(land: Mask, head: Numbers, reach: float) -> Numbers:
 
 
 def _rectangles(head: Numbers, starts: Numbers, reach: float) -> tuple[Numbers, Numbers]:
-    """The four corners of each, in the order of travel, and the cells from the head to the last corner."""
+    """The rectangles within reach: the corners of each in the order of travel, and the cells travelled to the last."""
     first, diagonal = np.repeat(starts, len(_DIAGONALS), axis=0), np.tile(_DIAGONALS, (len(starts), 1))
     # Once along a column first, and once along a row.
     side = np.concatenate([diagonal * (1, 0), diagonal * (0, 1)])
@@ -71,6 +74,7 @@ def _rectangles(head: Numbers, starts: Numbers, reach: float) -> tuple[Numbers, 
 
 
 def _cells_within(mask: Mask, low: Numbers, high: Numbers) -> Numbers:
+    """How many cells of `mask` lie in each rectangle, given by its `low` and `high` corners."""
     sums = np.zeros((SIZE + 1, SIZE + 1), dtype=np.int32)
     sums[1:, 1:] = mask.cumsum(axis=0).cumsum(axis=1)
     (top, left), (bottom, right) = low.T, high.T + 1
@@ -79,6 +83,7 @@ def _cells_within(mask: Mask, low: Numbers, high: Numbers) -> Numbers:
 
 
 def _safety(state: State, slot: int, low: Numbers, high: Numbers, travel: Numbers) -> Numbers:
+    """The share of each rectangle's worth that is left, given how near the nearest rival's head is to it."""
     safety = np.ones(len(travel))
     for rival in state.players:
         if rival.alive and rival.pid != slot:

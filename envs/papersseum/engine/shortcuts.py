@@ -15,12 +15,16 @@ _PLANES_PER_SEAT = 3
 
 
 def install() -> None:
-    """This changes the package, so it is for a process of our own, where no user's code shares it."""
+    """Patches the package to use the quicker functions.
+
+    It is only for a process of our own, where no user's code shares the package.
+    """
     capture.flood_reachable = flood_reachable
     stock_state.land_pieces = land_pieces
 
 
 def flood_reachable(passable: Mask) -> Mask:
+    """The passable cells that can be reached from the edge of the grid."""
     labels, count = ndimage.label(passable)
     reached = np.zeros(count + 1, dtype=bool)
     for edge in (labels[0], labels[-1], labels[:, 0], labels[:, -1]):
@@ -30,12 +34,18 @@ def flood_reachable(passable: Mask) -> Mask:
 
 
 def land_pieces(mask: Mask) -> list[tuple[Numbers, ...]]:
-    """Where there are several, the order of their cells decides how they are joined, so that is left to the package."""
+    """The connected pieces of a seat's land.
+
+    Where there are several, the order of their cells decides how they are joined, so that is left to the package.
+    """
     return [np.nonzero(mask)] if ndimage.label(mask)[1] == 1 else list(_stock_land_pieces(mask))
 
 
 def local_view(state: State, slot: int) -> Numbers:
-    """All that the package's bots read. The package crops it out of planes of the whole arena."""
+    """The planes around a seat's head, which are all that the package's bots read.
+
+    The package crops them out of planes of the whole arena.
+    """
     own, half = state.players[slot], LOCAL_VIEW // 2
     top, left = own.r - half, own.c - half
     rows = slice(max(0, top), min(SIZE, top + LOCAL_VIEW))

@@ -14,6 +14,8 @@ _LEAST_NOTABLE_CLAIM = 4
 
 
 class Simulation:
+    """One match on the package's engine, which also reports each step's events and counts kills."""
+
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.engine = Engine(seed)
@@ -52,7 +54,10 @@ class Simulation:
         return events
 
     def _killer(self, victim: int, boosts_before: Sequence[int]) -> str | None:
-        """A kill shows only in the killer's boost, which starts afresh. Of two in one tick, the nearer is taken."""
+        """The seat that killed `victim` in this tick, if any.
+
+        A kill shows only in the killer's boost, which starts afresh. Of two in one tick, the nearer is taken.
+        """
         players = self.state.players
         boosted = [p for p, before in zip(players, boosts_before, strict=True) if p.boost_timer >= max(1, before)]
         dead = players[victim]

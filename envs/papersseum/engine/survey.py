@@ -24,7 +24,10 @@ def survey(simulation: Simulation, next_steps: int) -> Position:
 
 
 def text_map(state: State) -> tuple[str, ...]:
-    """A character shows a head if its square has one, else a trail, else whatever covers most of the square."""
+    """The arena as rows of characters, one for each square of cells.
+
+    A character shows a head if its square has one, else a trail, else whatever covers most of the square.
+    """
     slots = range(len(SEATS))
     land_marks, trail_marks, head_marks = zip(*MARKS.values(), strict=True)
     covers = [*(state.owner == slot for slot in slots), ARENA & (state.owner < 0), ~ARENA]
@@ -38,6 +41,7 @@ def text_map(state: State) -> tuple[str, ...]:
 
 
 def _counts(masks: list[Mask]) -> Numbers:
+    """For each mask, how many of its cells lie in each square of the text map."""
     side = SIZE // MAP_SCALE
     counts: Numbers = np.array(masks).reshape(-1, side, MAP_SCALE, side, MAP_SCALE).sum(axis=2).sum(axis=3)
     return counts
@@ -66,6 +70,7 @@ def _seat_state(simulation: Simulation, slot: int) -> SeatState:
 
 
 def _runs(mask: Mask) -> str:
+    """A mask as packed runs of cells: row, first column and length."""
     padded = np.zeros((SIZE, SIZE + 2), dtype=bool)
     padded[:, 1:-1] = mask
     rows, edges = (found.tolist() for found in np.nonzero(padded[:, 1:] != padded[:, :-1]))

@@ -33,6 +33,8 @@ _NPM_SECONDS = 300
 
 @dataclass(frozen=True)
 class Installation:
+    """Where the Node executable and the simulator's packages are."""
+
     node: str
     modules: Path
 
@@ -75,7 +77,10 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _install(folder: Path) -> None:
-    """Beside its place and then renamed, so that neither an interruption nor a second run leaves half of one."""
+    """Installs the packages in `folder` with npm.
+
+    They are put beside it and then renamed, so that neither an interruption nor a second run leaves half of them.
+    """
     if (npm := shutil.which("npm")) is None:
         raise SetupError(f"The simulator is installed with npm, and there is no `npm` on PATH. {_GET_NODE}")
     log.info("First use: installing the Pokémon simulator (@pkmn/sim, about 55 MB) with npm into %s", folder)
@@ -99,7 +104,7 @@ def _install(folder: Path) -> None:
 
 
 def _run_npm(npm: str, folder: Path) -> str | None:
-    """What went wrong, if anything."""
+    """Runs `npm install`, and returns what went wrong, if anything."""
     command = [npm, "install", "--prefix", str(folder), *_NPM_FLAGS]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=_NPM_SECONDS)

@@ -17,10 +17,12 @@ STALL_SECONDS = 30.0
 
 
 class Lost(Exception):
-    """The process died or stalled, and is gone with all its battles."""
+    """A Node process died or stalled, and is gone with all its battles."""
 
 
 class NodeProcess:
+    """A child process that runs the simulator (worker.cjs) and holds battles. Calls to it block."""
+
     def __init__(self, installation: Installation) -> None:
         self.battles: set[int] = set()
         # Unlike a pipe, a socket pair times out on writing as well as on reading.
@@ -51,7 +53,7 @@ class NodeProcess:
         return replies
 
     def stop(self) -> str:
-        """Its last words, as the end of a sentence."""
+        """Kills the process, and returns what it wrote to stderr, as the end of a sentence."""
         self._process.kill()
         self._process.wait()
         with self._replies, self._socket, self._stderr:

@@ -20,12 +20,17 @@ Compose = Callable[[set[int]], Json]
 
 
 class _Job(NamedTuple):
+    """A message waiting to be composed and sent, and the future for its reply."""
+
     compose: Compose
     reply: Future[Json]
 
 
 class Worker:
-    """It belongs to no event loop, so it serves any number of them."""
+    """A thread that sends batches of messages to a Node process, and replaces the process when it is lost.
+
+    It belongs to no event loop, so it serves any number of them.
+    """
 
     def __init__(self, installation: Installation) -> None:
         self.process: NodeProcess | None = None
@@ -36,7 +41,7 @@ class Worker:
         self._thread.start()
 
     def submit(self, compose: Compose) -> Future[Json]:
-        """The future raises Lost if this very message loses process after process."""
+        """Queues a message. The future of its reply raises Lost if this very message loses process after process."""
         job = _Job(compose, Future())
         self._jobs.put(job)
         return job.reply
@@ -61,12 +66,14 @@ class Worker:
             self.process.stop()
 
     def _persist(self, job: _Job) -> None:
+        """Tries one job on its own, up to ATTEMPTS times, and then fails its future."""
         for _ in range(ATTEMPTS):
             if not (error := self._attempt([job])):
                 return
         job.reply.set_exception(Lost(f"{ATTEMPTS} workers in a row were lost; of the last, {error}"))
 
     def _attempt(self, jobs: list[_Job]) -> Exception | None:
+        """Sends the jobs as one batch and sets their replies, or returns the error that lost the process."""
         try:
             process = self.process = self.process or NodeProcess(self._installation)
             replies = process.ask([job.compose(process.battles) for job in jobs])
