@@ -18,7 +18,8 @@ import numpy as np
 
 from benchmarks.forks_agreement import report
 from envs.core.record import End, Outcome, Record, Setup, Step
-from envs.core.scoring import DECIMALS, PENALTY_PART, standardised
+from envs.core.reward import PENALTY_PART
+from envs.core.scoring import DECIMALS, standardised
 from envs.core.seeds import derive_seed
 from envs.diplomacy.bots import BOTS
 from envs.diplomacy.config import DiplomacyConfig

@@ -14,19 +14,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from envs.core.bot_player import BotPlayer
+from envs.core.match import open_match
+from envs.core.pacer import Pacer
 from envs.core.prompts import Prompts
-from envs.core.record import Setup, read_record
+from envs.core.record import read_record
 from envs.core.recorder import Recorder
-from envs.core.rehearsal import rehearse
-from envs.core.scoring import ScoreSheet
+from envs.core.rehearsal import bare_setup, rehearse
 from envs.core.table import Table
-from envs.core.tasks import Turnstile
 from envs.pokemon.config import FORMATS, SEATS, PokemonConfig
 from envs.pokemon.simulator.pool import POOL
 from envs.pokemon.spec import SPEC
 from proxy.tokens.template import ChatTemplate, load_tokenizer
 
 PROMPTS = Prompts(SPEC.prompts_dir)
+HEURISTIC = BotPlayer(SPEC.bots["heuristic"])
 ROUND = 32
 # The same battles with nothing of ours: no bots, no channels, no JSON and no record.
 BARE_SIMULATOR = """
@@ -120,15 +122,13 @@ def our_cpu() -> tuple[float, float]:
 
 
 async def recorded_battle(env: PokemonConfig, seed: int, folder: Path) -> dict[str, object]:
-    ids = {"match_id": str(seed), "cohort_id": str(seed), "cohort": seed, "index": 0, "lineup": "heuristic"}
-    seats = {"policy_seats": SEATS[:1], "players": dict.fromkeys(SEATS, "heuristic")}
-    setup = Setup.model_validate({"game": SPEC.name, "seed": seed, "config": {}, "prompts_hash": "", **ids, **seats})
-    recorder = Recorder(setup, folder / f"{seed}.jsonl")
-    async with SPEC.open(env, PROMPTS, seed, None) as game:
-        recorder.add(
-            await Table(recorder, SPEC.bots, grow=False).play(game, ScoreSheet(env, None, recorder), Turnstile())
-        )
-        return await game.snapshot()
+    recorder = Recorder(bare_setup(SPEC.name, seed, policy_seats=SEATS[:1]), folder / f"{seed}.jsonl")
+    table = Table(recorder, dict.fromkeys(SEATS, HEURISTIC), Pacer())
+    async with open_match(SPEC, env, PROMPTS, recorder) as match:
+        while match.decisions():
+            await match.step(await table.ask_all(match.game.turn, match.decisions()))
+        recorder.add(await match.finish())
+        return await match.game.snapshot()
 
 
 async def one_after_another(env: PokemonConfig, seeds: Iterator[int], folder: Path) -> list[dict[str, object]]:
@@ -165,7 +165,7 @@ async def tokens(battles: int = 40) -> None:
         counts = []
         for seed in range(battles):
             env = PokemonConfig(format=format, seed=seed, show_likely_sets=True)
-            async for _, _, decision, _ in rehearse(SPEC, env, PROMPTS, {"p2": [*SPEC.bots, "random"][seed % 5]}):
+            async for _, _, decision in rehearse(SPEC, env, PROMPTS, {"p2": [*SPEC.bots, "random"][seed % 5]}):
                 counts.append([template.count(messages) for messages in decision.prompts()])
         likely, plain, *_, bare = zip(*counts, strict=True)
         bound = max(template.count([*made.prompts()][-1]) for made in SPEC.largest_decisions(env, PROMPTS))

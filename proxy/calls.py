@@ -18,6 +18,10 @@ class Message(TypedDict):
 
 Messages = Sequence[Message]
 Finish = Literal["stop", "length"]
+# Training and evaluation each have slots of their own.
+Lane = Literal["train", "eval"]
+
+SEED_RANGE = 2**31  # What every server takes.
 
 # vLLM reports NaN and -inf as this.
 _NO_LOGPROB = -9999.0
@@ -38,6 +42,9 @@ class Request:
     template_kwargs: Mapping[str, JsonValue] = field(default_factory=dict)
     # Further fields for the body of a chat request.
     extra: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Where in its match the prompt stands. No server is told.
+    turn: str = ""
+    row: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +58,29 @@ class Reply:
     reasoning: str | None = None
     reasoning_tokens: int = 0
     weight_versions: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """A reply, with where it came from and what it took."""
+
+    reply: Reply
+    replica: str
+    seed: int
+    retries: int
+    cost: float
+
+
+@dataclass(slots=True)
+class Caller:
+    """Who makes a series of calls: one seat of one match. Lower priorities go first."""
+
+    seat: str = ""
+    priority: int = 0
+    lane: Lane = "train"
+    # The replica that served it last, and so holds its prefix cache.
+    home: object = None
+    failed_attempts: int = 0
 
 
 def read_finish(reason: str | None) -> Finish:

@@ -33,7 +33,7 @@ async def show_prompt(
 async def _prompt_at(spec: GameSpec[Any], env: EnvConfig, seat: str, turn: str | None) -> Messages:
     asked_at = []
     async with aclosing(rehearse(spec, env, Prompts(spec.prompts_dir, env.prompts_dir), {})) as turns:
-        async for now, asked, decision, _ in turns:
+        async for now, asked, decision in turns:
             if asked == seat:
                 if turn is None or now.lower() == turn.lower():
                     return next(iter(decision.prompts()))

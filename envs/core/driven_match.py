@@ -9,16 +9,14 @@ from typing import Any
 
 from envs.core.config.schema import POLICY, Config
 from envs.core.game import Seat, Standing
-from envs.core.record import Call, End, Move, Start, Step
+from envs.core.players import call_of
+from envs.core.record import Call, Move, Start, Step
 from envs.core.recorder import Recorder
 from envs.core.replies import after_thinking
-from envs.core.scoring import ScoreSheet
 from envs.core.seeds import sampling_seed
 from envs.core.shared_calls import SharedCalls
-from envs.core.table import call_of
-from proxy.calls import Messages, Request
+from proxy.calls import Caller, Messages, Request
 from proxy.errors import SetupError
-from proxy.routing.queue import Caller
 from proxy.tokens.chat import Model
 from proxy.tokens.conversations import Conversations, Draft
 
@@ -74,10 +72,10 @@ class DrivenMatch:
         is_policy = seat in setup.policy_seats
         if seat not in self._lines:
             grow = is_policy and self.config.env.transcript == "grow"
-            self._lines[seat] = Conversations(self._models[name], Caller(setup.cohort, setup.purpose), grow=grow)
+            self._lines[seat] = Conversations(self._models[name], Caller(seat, setup.cohort, setup.purpose), grow=grow)
         line = self._lines[seat]
         seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
-        request = Request(line.model.max_reply_tokens, line.model.sampling, seed)
+        request = Request(line.model.max_reply_tokens, line.model.sampling, seed, turn=f"call {self._asked[seat]}")
         failed_before = line.caller.failed_attempts
 
         async def sample() -> Call:
@@ -104,9 +102,6 @@ class DrivenMatch:
         self._recorder.add(call.model_copy(update={"turn": turn}))
         move = Move(action=answer.text, parts=0, faults=0, rejected=())
         self._recorder.add(Step(turn=turn, moves={call.seat: move}, frame={"text": f"{call.seat}: {answer.text}"}))
-
-    def end(self, sheet: ScoreSheet, standings: Mapping[Seat, Standing]) -> End:
-        return End(status="finished", outcomes=sheet.outcomes(standings))
 
     def _answer(self, call: Call, draft: Draft | None = None) -> Answer:
         """Thinking is set apart only where it was turned on: otherwise such tags are the asker's own format."""

@@ -143,9 +143,15 @@ class End(Stored):
     kind: Literal["end"] = "end"
     status: Literal["finished", "void", "stopped"]
     reason: str = ""
+    # It is void only because an async reward could not score it.
+    reward_failed: bool = False
     outcomes: dict[Seat, Outcome] = Field(default_factory=dict)
     # Where the horizon came before the game's end: what a later cohort can start from.
     snapshot: Snapshot | None = None
+
+    @property
+    def is_worth_repeating(self) -> bool:
+        return self.status == "void" and not self.reward_failed
 
 
 Event = Start | Call | Step | End

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal
 
-from proxy.routing.pool import SEED_RANGE
+from proxy.calls import SEED_RANGE
 
 # Below 2**53, so that a seed survives any JSON reader.
 _SEED_BYTES = 6

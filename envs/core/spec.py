@@ -73,8 +73,8 @@ class GameSpec(Generic[Env]):
         return env.wandb_name or env.env_name or self.name
 
     @property
-    def stray_bot(self) -> Bot:
-        return self.bots.get("random", [*self.bots.values()][-1])
+    def stray_bot(self) -> str:
+        return "random" if "random" in self.bots else [*self.bots][-1]
 
     @property
     def own_settings(self) -> list[str]:

@@ -12,20 +12,6 @@ Result = TypeVar("Result")
 ON_ABRUPT_EXIT: set[Callable[[], None]] = set()
 
 
-class Turnstile:
-    """Lets tasks through one at a time, with a look at the sockets after each.
-
-    A thousand matches that are ready at once would otherwise all take their step before any reply is read.
-    """
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-
-    async def wait(self) -> None:
-        async with self._lock:
-            await asyncio.sleep(0)
-
-
 async def gather_or_cancel(coroutines: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     """As a TaskGroup, but the first error is raised as it is, so that callers can catch it by type."""
     try:

@@ -4,8 +4,10 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
+from envs.core.bot_player import BotPlayer
 from envs.core.config.schema import POLICY
-from envs.core.game import Bot, Decision, Seat
+from envs.core.game import Decision, Reading
+from envs.core.players import Place, Play, Player
 from envs.core.record import Call
 from proxy.tokens.template import ChatTemplate
 from proxy.tokens.transcript import Transcript
@@ -13,26 +15,36 @@ from proxy.tokens.transcript import Transcript
 
 @dataclass(frozen=True)
 class Teacher:
-    bot: Bot
+    """A bot to imitate, and the model that is to imitate it."""
+
+    bot: BotPlayer
     # With the chance `noise`, `stray` plays a decision. The label stays what `bot` would have done.
-    stray: Bot
+    stray: BotPlayer
     noise: float
     # The pupil's. Without it, each decision is a row of its own, with its fullest prompt.
     template: ChatTemplate | None
     room: int
 
+    def at(self, place: Place) -> Player:
+        return _TeacherPlayer(self, place) if place.is_policy else self.bot
 
-class Lessons:
-    """A teacher's side of one match."""
 
-    def __init__(self, teacher: Teacher, *, grow: bool) -> None:
+class _TeacherPlayer:
+    """A teacher in one seat. Each of its plays comes with a call, whose reply is the label."""
+
+    def __init__(self, teacher: Teacher, place: Place) -> None:
         self._teacher = teacher
-        self._transcript = Transcript(teacher.template, grow=grow, room=teacher.room) if teacher.template else None
+        self._seat, template = place.seat, teacher.template
+        self._transcript = Transcript(template, grow=place.grow, room=teacher.room) if template else None
         self._count = 0
 
-    def play(self, seat: Seat, turn: str, decision: Decision[Any], seed: int) -> tuple[Any, Call]:
+    @property
+    def is_slow(self) -> bool:
+        return self._teacher.bot.is_slow
+
+    async def act(self, decision: Decision[Any], turn: str, seed: int) -> Play:
         teacher, rng = self._teacher, random.Random(seed)
-        best = teacher.bot(decision.view, rng)
+        best = await teacher.bot.choose(decision.view, rng)
         label, row = decision.write(best), self._count
         self._count += 1
         for shed, messages in enumerate(decision.prompts()):  # noqa: B007 - the wording that fits is used below
@@ -43,6 +55,7 @@ class Lessons:
                 row = prompt.row
                 break
         call = Call(
-            turn=turn, seat=seat, model=POLICY, seed=seed, row=row, messages=[*messages], shed=shed, reply=label
+            turn=turn, seat=self._seat, model=POLICY, seed=seed, row=row, messages=[*messages], shed=shed, reply=label
         )
-        return teacher.stray(decision.view, rng) if rng.random() < teacher.noise else best, call
+        played = await teacher.stray.choose(decision.view, rng) if rng.random() < teacher.noise else best
+        return Play(Reading(played), call)

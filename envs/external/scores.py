@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from envs.core.game import Seat, Standing
-from envs.core.scoring import import_function
+from envs.core.importing import import_function
 from proxy.errors import GaveUp, first_problem
 
 RESULT = "result.json"

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 
 from envs.core.driven_match import Driver
 from envs.core.game import Reading
-from envs.core.scoring import import_function
+from envs.core.importing import import_function
 from envs.core.spec import GameSpec
 from envs.external.config import ExternalConfig
 from envs.external.process import check_command

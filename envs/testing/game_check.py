@@ -13,10 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from envs.core.bot_player import BotPlayer
 from envs.core.config.source import ConfigSource
 from envs.core.game import Decision, Forkable, Game
+from envs.core.players import Play
 from envs.core.prompts import Prompts
 from envs.core.record import Record, read_record
+from envs.core.rehearsal import replay_step, scratch_match
 from envs.core.spec import GameSpec
 from envs.run.models.limits import SLACK, barest_prompts
 from envs.testing.random_play import play_at_random, transcript_of
@@ -103,6 +106,7 @@ def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], rec
 class _Checker:
     def __init__(self, spec: GameSpec[Any], env: Any) -> None:
         self._spec, self._env = spec, env
+        self._bots = {name: BotPlayer(bot) for name, bot in spec.bots.items()}
         self._prompts = Prompts(spec.prompts_dir, env.prompts_dir)
         self._template = env.tokenizer_name and ChatTemplate(load_tokenizer(env.tokenizer_name), env.template_kwargs)
         with _rule("The largest bare prompt and a reply must fit max_token_length", "start-up"):
@@ -113,30 +117,28 @@ class _Checker:
         spec, seed = self._spec, record.setup.seed
         with _rule("Each step of a match must have a `turn` of its own", f"seed {seed}"):
             _require(len({step.turn for step in record.steps}) == len(record.steps), "a name comes twice")
-        async with spec.open(self._env, self._prompts, seed, None) as game:
+        async with scratch_match(spec, self._env, self._prompts, seed) as match:
             for index, step in enumerate(record.steps):
-                place, decisions = f"seed {seed}, {step.turn}", game.decisions()
-                for seat, decision in decisions.items():
-                    self._check_decision(decision, f"{place}, {seat}")
+                place = f"seed {seed}, {step.turn}"
+                for seat, decision in match.decisions().items():
+                    await self._check_decision(decision, f"{place}, {seat}")
                 if spec.forks and index in (0, len(record.steps) // 2):
-                    await self._check_forks(game, place)
+                    await self._check_forks(match.game, place)
                 with _rule("A match must replay from the moves in its record", place):
-                    _require(decisions.keys() == step.moves.keys(), "other seats are asked")
-                    await game.apply(
-                        {seat: spec.read_move(decisions[seat], m.action) for seat, m in step.moves.items()}
-                    )
-                    _require(_as_json(game.frame()) == step.frame, "the frame differs")
-        async with spec.open(self._env, self._prompts, seed, None) as game:
+                    replayed = await replay_step(spec, match, step)
+                    _require(replayed, "it is at another turn, or asks other seats")
+                    _require(replayed and _as_json(replayed.frame) == step.frame, "the frame differs")
+        async with scratch_match(spec, self._env, self._prompts, seed) as match:
             with _rule("A game must play on with the defaults that garbage gets", f"seed {seed}"):
                 for garbage in itertools.islice(itertools.cycle(_GARBAGE), 1 + seed, 13 + seed):
-                    if decisions := game.decisions():
-                        await game.apply({seat: each.read(garbage).action for seat, each in decisions.items()})
+                    if decisions := match.decisions():
+                        await match.step({seat: Play(each.read(garbage)) for seat, each in decisions.items()})
 
-    def _check_decision(self, decision: Decision[Any], place: str) -> None:
+    async def _check_decision(self, decision: Decision[Any], place: str) -> None:
         spec = self._spec
         with _rule("A legal action must survive being written and read", place):
             for name in spec.teachers or spec.bots:
-                action = spec.bots[name](decision.view, random.Random(0))
+                action = await self._bots[name].choose(decision.view, random.Random(0))
                 text = decision.write(action)
                 reading = decision.read(text)
                 _require(not reading.faults, f"{text!r} is read as faulty")
@@ -156,15 +158,14 @@ class _Checker:
         with _rule("A fork must start where its snapshot was taken, and share nothing with any other game", place):
             assert isinstance(game, Forkable)
             snapshot, before = await game.snapshot(), _appearance(game)
-            stored, endings = _as_json(snapshot), []
+            stored, endings, bot = _as_json(snapshot), [], self._bots[self._spec.stray_bot]
             for start in (snapshot, snapshot, stored):
-                async with self._spec.open(self._env, self._prompts, 0, start) as fork:
-                    _require(_appearance(fork) == before, "a fork has other prompts or scores than its origin")
+                async with scratch_match(self._spec, self._env, self._prompts, 0, start) as fork:
+                    _require(_appearance(fork.game) == before, "a fork has other prompts or scores than its origin")
                     for _ in range(3):
                         if decisions := fork.decisions():
-                            bot = self._spec.stray_bot
-                            await fork.apply({s: bot(d.view, random.Random(0)) for s, d in decisions.items()})
-                    endings.append(_as_json(fork.frame()))
+                            await fork.step({seat: await bot.act(each, "", 0) for seat, each in decisions.items()})
+                    endings.append(_as_json(fork.game.frame()))
             _require(_appearance(game) == before, "playing a fork changed the original")
             _require(endings[0] == endings[1] == endings[2], "forks with one seed and the same actions part ways")
 

@@ -6,13 +6,15 @@ import json
 import runpy
 import sys
 import tempfile
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
 from envs.core.config.schema import POLICY, Config, EnvConfig
 from envs.core.config.source import ConfigSource
-from envs.core.record import Event, Record, Setup, read_record
+from envs.core.record import Event, Record, read_record
 from envs.core.recorder import Recorder
+from envs.core.rehearsal import bare_setup
 from envs.core.spec import GameSpec
 from envs.core.teacher import Teacher
 from envs.run.models.model_set import ModelSet
@@ -30,23 +32,10 @@ class _BoundedRecorder(Recorder):
 
 async def play_at_random(spec: GameSpec[Any], config: Config[EnvConfig], seed: int, path: Path) -> None:
     """At a real table, with every seat's prompts in the record. The strongest bot plays half the decisions."""
-    runner = MatchRunner(spec, config.env)
-    strongest = next(iter(spec.bots.values()))
-    runner.scripted[POLICY] = Teacher(strongest, spec.stray_bot, 0.5, None, 0)
-    setup = Setup(
-        game=spec.name,
-        match_id=str(seed),
-        cohort_id=str(seed),
-        cohort=0,
-        index=0,
-        seed=seed,
-        policy_seats=spec.seats,
-        players=dict.fromkeys(spec.seats, POLICY),
-        lineup="",
-        config={},
-        prompts_hash="",
-    )
-    end = await runner.play_match(_BoundedRecorder(setup, path), ModelSet(config, {}))
+    setup = bare_setup(spec.name, seed, policy_seats=spec.seats, players=dict.fromkeys(spec.seats, POLICY))
+    async with aclosing(MatchRunner(spec, config.env)) as runner:
+        runner.teacher = Teacher(next(iter(runner.bots.values())), runner.bots[spec.stray_bot], 0.5, None, 0)
+        end = await runner.play_match(_BoundedRecorder(setup, path), ModelSet(config, {}))
     if end.status != "finished":
         raise RuntimeError(f"the match was void: {end.reason}")
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from envs.core.game import Seat
 from envs.core.record import Record
-from envs.core.scoring import DECIMALS, PENALTY_PART
+from envs.core.reward import PENALTY_PART
+from envs.core.scoring import DECIMALS
 
 
 class ToGo:

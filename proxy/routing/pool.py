@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from proxy.backends.base import Backend
-from proxy.calls import Reply, Request
+from proxy.calls import SEED_RANGE, Caller, Request, Served
 from proxy.endpoint import Endpoint
 from proxy.errors import (
     Aborted,
@@ -20,26 +20,16 @@ from proxy.errors import (
     Refused,
 )
 from proxy.routing.budget import Budget, cost_of
-from proxy.routing.queue import Caller, SlotQueue
+from proxy.routing.queue import SlotQueue
 from proxy.routing.replica import Replica
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 6
 _ABORTS_TO_WARN = 3
-SEED_RANGE = 2**31  # What every server takes.
 _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 10
 _JITTER = random.SystemRandom()
-
-
-@dataclass(frozen=True, slots=True)
-class Served:
-    reply: Reply
-    replica: str
-    seed: int
-    retries: int
-    cost: float
 
 
 @dataclass(slots=True)

@@ -8,8 +8,9 @@ import time
 from dataclasses import dataclass, field
 from typing import get_args
 
+from proxy.calls import Caller, Lane
 from proxy.errors import GaveUp
-from proxy.routing.replica import Lane, Replica
+from proxy.routing.replica import Replica
 
 log = logging.getLogger(__name__)
 
@@ -18,16 +19,6 @@ _OVERLOAD_RATIO = 1.25
 _OVERLOAD_CALLS = 8
 _FIRST_WARNING_SECONDS = 2
 _WARNING_SECONDS = 30
-
-
-@dataclass(slots=True)
-class Caller:
-    """A seat's standing in the queue. Lower priorities go first; `home` holds its prefix cache."""
-
-    priority: int = 0
-    lane: Lane = "train"
-    home: Replica | None = None
-    failed_attempts: int = 0
 
 
 @dataclass(order=True, slots=True)
@@ -116,13 +107,13 @@ class SlotQueue:
         return [r for r in self.replicas if not r.resting and r.ready_at <= now and r.load(lane) < 1]
 
     def _choose(self, waiter: _Waiter, free: list[Replica]) -> Replica | None:
-        lane, home = waiter.caller.lane, waiter.caller.home
+        lane = waiter.caller.lane
         if waiter.avoid and any(r is not waiter.avoid and r.trouble_since is None for r in self.replicas):
             free = [replica for replica in free if replica is not waiter.avoid]
         if not free:
             return None
         idlest = min(free, key=lambda replica: (replica.load(lane), replica.calls))
-        if home and home in free:
+        if home := next((replica for replica in free if replica is waiter.caller.home), None):
             fair_share = idlest.load(lane) * home.slots[lane]
             if home.busy[lane] <= _OVERLOAD_RATIO * fair_share + _OVERLOAD_CALLS:
                 return home

@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import Literal
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
 from proxy.backends.base import Backend
 from proxy.backends.detect import open_backend
-from proxy.calls import Message, Reply, Request
+from proxy.calls import Lane, Message, Reply, Request
 from proxy.endpoint import Endpoint
 from proxy.errors import (
     Aborted,
@@ -31,7 +30,6 @@ from proxy.errors import (
 
 log = logging.getLogger(__name__)
 
-Lane = Literal["train", "eval"]
 
 _FAILURES_BEFORE_REST = 3
 _PROBE_SECONDS = 20

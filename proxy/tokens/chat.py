@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from proxy.calls import Messages, Reply, Request
+from proxy.calls import Caller, Messages, Reply, Request, Served
 from proxy.endpoint import Sampling
 from proxy.errors import GaveUp, PromptTooLong
-from proxy.routing.pool import Pool, Served
-from proxy.routing.queue import Caller
+from proxy.routing.pool import Pool
 from proxy.tokens.template import ChatTemplate, as_text
 from proxy.tokens.transcript import Prompt, Transcript
 
@@ -58,9 +57,9 @@ class Chat:
         self._transcript = Transcript(model.template, grow=grow, room=model.room) if model.template else None
         self._calls = 0
 
-    async def ask(self, wordings: Iterable[Messages], seed: int) -> Exchange:
+    async def ask(self, wordings: Iterable[Messages], seed: int, turn: str = "") -> Exchange:
         """Sample a reply to the first of `wordings` that fits. Raises GaveUp if there is to be none."""
-        request = Request(self._model.max_reply_tokens, self._model.sampling, seed)
+        request = Request(self._model.max_reply_tokens, self._model.sampling, seed, turn=turn)
         cause = f"it exceeds {self._model.token_limit} tokens with its reply"
         for shed, messages in enumerate(wordings):
             for prompt in self._placings(messages):

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from proxy.calls import Message, Messages, Request
+from proxy.calls import Caller, Message, Messages, Request
 from proxy.errors import PromptTooLong
-from proxy.routing.queue import Caller
 from proxy.tokens.chat import Exchange, Model, sample
 from proxy.tokens.transcript import Prompt, Transcript
 

@@ -9,10 +9,9 @@ from aiohttp import web
 from transformers import AutoModelForCausalLM
 
 from examples.grpo_trainer import sampled_logprobs
-from proxy.calls import Message, Request
+from proxy.calls import Caller, Message, Request
 from proxy.endpoint import Sampling
 from proxy.errors import Aborted, Down, Failed, Misaligned, PromptTooLong, Refused, SetupError
-from proxy.routing.queue import Caller
 from proxy.tokens.template import ChatTemplate, load_tokenizer
 from tests.support.fake_endpoint import END_OF_TURN, MODEL
 from tests.support.gguf_model import write_gguf

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from proxy.calls import Caller
 from proxy.errors import SetupError
-from proxy.routing.queue import Caller
 from tests.support.runs import play, records
 
 

@@ -12,10 +12,9 @@ from transformers import AutoModelForCausalLM
 
 from examples.grpo_trainer import sampled_logprobs
 from proxy.backends import local
-from proxy.calls import Request
+from proxy.calls import Caller, Request
 from proxy.endpoint import Sampling
 from proxy.errors import SetupError
-from proxy.routing.queue import Caller
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import play
 from tests.support.shared import ROOT

@@ -7,11 +7,10 @@ import time
 import pytest
 from aiohttp import web
 
-from proxy.calls import Request
+from proxy.calls import Caller, Request
 from proxy.endpoint import Sampling
 from proxy.errors import GaveUp
 from proxy.routing.pool import ATTEMPTS
-from proxy.routing.queue import Caller
 from tests.support.runs import until
 
 

@@ -3,11 +3,8 @@
 import random
 from pathlib import Path
 
-from envs.core.config.schema import EnvConfig
-from envs.core.game import Standing
-from envs.core.record import Call, End, Move, Setup, Start, Step
+from envs.core.record import Call, End, Move, Outcome, Setup, Start, Step
 from envs.core.recorder import Recorder
-from envs.core.scoring import ScoreSheet
 from envs.diplomacy.bots import BOTS
 from envs.diplomacy.memory import Played
 from envs.diplomacy.rules.board import POWERS
@@ -80,10 +77,14 @@ class Match:
         return self
 
     def finish(self, **scores):
-        standings = {
-            power: Standing({"centers": scores.get(power, len(own))}, self.position.winner == power)
+        outcomes = {
+            power: Outcome(
+                score=(score := scores.get(power, len(own))) - (share := self._recorder.tally.invalid_share(power)),
+                parts={"centers": score, "invalid": 0.0 - share},
+                won=self.position.winner == power,
+                stats={"turns": float(len(self.record.steps))},
+                invalid_share=share,
+            )
             for power, own in self.position.centers.items()
         }
-        return self.add(
-            End(status="finished", outcomes=ScoreSheet(EnvConfig(), None, self._recorder).outcomes(standings))
-        )
+        return self.add(End(status="finished", outcomes=outcomes))

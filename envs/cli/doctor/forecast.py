@@ -23,7 +23,7 @@ async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, Repl
     players = seat_players(seats, trained, max(env.training_lineups, key=lambda lineup: lineup.weight).opponents)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     transcripts: dict[str, Transcript] = {}
-    async for _, seat, decision, _ in rehearse(runner.spec, env, runner.prompts, players, env.horizon):
+    async for _, seat, decision in rehearse(runner.spec, env, runner.prompts, players, env.horizon):
         exam = exams.get(players[seat])
         if not (exam and exam.model and exam.exchange):
             continue

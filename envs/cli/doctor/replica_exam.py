@@ -12,12 +12,11 @@ from envs.core.game import Decision
 from envs.core.replies import after_thinking
 from envs.run.models.limits import check_fit, check_text_fit, least_limit
 from envs.run.models.model_set import build_model, check_trainable, reshaping_doubt
-from proxy.calls import Message, Messages, Request
+from proxy.calls import Caller, Message, Messages, Request
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import CallError, GaveUp, PromptTooLong, SetupError
 from proxy.routing.connect import connect_replicas
 from proxy.routing.pool import Pool
-from proxy.routing.queue import Caller
 from proxy.tokens.chat import Chat, Exchange, Model
 
 _OPEN_QUESTION = [Message(role="user", content="Name a colour. Reply with one word.")]

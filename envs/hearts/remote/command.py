@@ -37,8 +37,7 @@ async def remote(spec: GameSpec[Any], config: Config[Any], options: Options) -> 
             results = Results(
                 folder, _take_over(spec, folder, _identity(spec, config, options, players, prompts.hash)), config
             )
-            policy = runner.scripted.get(POLICY) or players.policy
-            seat = RemoteSeat(config, prompts, policy, folder, options.address, results.add)
+            seat = RemoteSeat(runner, players.model_set, folder, options.address, results.add)
             visit = Visit(options, seat, results.begin, lambda: players.budget.exhausted)
             try:
                 with short_collections():
@@ -68,7 +67,7 @@ def _identity(
     spec: GameSpec[Any], config: Config[Any], options: Options, players: ModelPools, prompts_hash: str
 ) -> Identity:
     """We cannot see who the opponents are, so the server's address stands for them."""
-    model = players.model_set.models.get(POLICY)
+    model = players.model_set.by_name.get(POLICY)
     return identity_of(spec, config, {}, prompts_hash).model_copy(
         update={
             "opponents": {options.address: [{"server": "hearts-gym"}]},

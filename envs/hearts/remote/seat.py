@@ -2,42 +2,43 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from envs.core.config.schema import POLICY, Config
-from envs.core.prompts import Prompts
+from envs.core.config.schema import POLICY
 from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
-from envs.core.scoring import ScoreSheet, import_reward
+from envs.core.scoring import ScoreSheet
 from envs.core.seeds import match_seed
-from envs.core.table import Player, Table
 from envs.core.tasks import cancel_all
 from envs.evaluation.folder import EvaluationFolder
 from envs.hearts.cards import SEATS, names
-from envs.hearts.config import HeartsConfig
 from envs.hearts.decision import CardDecision
 from envs.hearts.remote.deal import RemoteDeal
 from envs.hearts.remote.messages import Ending
 from envs.hearts.remote.wire import ServerFault
 from envs.hearts.view import View
+from envs.run.models.model_set import ModelSet
+from envs.run.play.runner import MatchRunner
 
 _OTHER_PLAYER = "remote"
 
 
 class RemoteSeat:
+    """The policy's seat in all the deals that a server has in play at once."""
+
     def __init__(
         self,
-        config: Config[HeartsConfig],
-        prompts: Prompts,
-        policy: Player,
+        runner: MatchRunner,
+        models: ModelSet,
         folder: EvaluationFolder,
         lineup: str,
         on_end: Callable[[Record], None],
     ) -> None:
-        self._env = config.env
-        self._public_config = config.public()
-        self._prompts = prompts
-        self._policy = policy
-        self._reward = import_reward(config.env.scoring)
+        self._runner = runner
+        self._models = models
+        self._env: Any = runner.env
+        self._public_config = models.config.public()
+        self._prompts = runner.prompts
         self._folder = folder
         self._lineup = lineup
         self._on_end = on_end
@@ -45,6 +46,8 @@ class RemoteSeat:
         self._round_begins = _first_free_number(folder)
         self._deals: dict[int, RemoteDeal] = {}
         self._asking: set[asyncio.Task[None]] = set()
+        # Deals that are over and being scored. A judge model must not hold up our answer to the server.
+        self._scoring: list[asyncio.Task[None]] = []
 
     @property
     def in_play(self) -> int:
@@ -53,11 +56,13 @@ class RemoteSeat:
     async def choose(self, views: Mapping[int, View], deadline: float) -> list[int]:
         """For each view, its card's position in the hand. `deadline` is on the event loop's clock."""
         loop, tasks = asyncio.get_running_loop(), []
+        while self._scoring and self._scoring[-1].done():
+            self._scoring.pop().result()
         for index, view in views.items():
             if index not in self._deals:
                 self._deals[index] = self._new_deal(self._round_begins + index, view)
             if len(view.legal) > 1:
-                self._deals[index].begin(CardDecision(view, self._env, self._prompts))
+                await self._deals[index].show(CardDecision(view, self._env, self._prompts))
         try:
             for index, view in views.items():
                 if len(view.legal) > 1 and loop.time() < deadline:
@@ -80,7 +85,7 @@ class RemoteSeat:
         matching = endings.keys() == self._deals.keys()
         for index, ending in endings.items():
             if index in self._deals:
-                self._on_end(self._deals.pop(index).finish(ending))
+                self._scoring.append(asyncio.create_task(self._finish(self._deals.pop(index), ending)))
         if not matching:
             raise ServerFault("ended other deals than those in play")
         self._round_begins += max(endings) + 1
@@ -89,13 +94,18 @@ class RemoteSeat:
         await cancel_all(self._asking)
         for index in list(self._deals):
             self._on_end(self._deals.pop(index).end(end))
+        for outcome in await asyncio.gather(*self._scoring, return_exceptions=True):
+            if outcome:
+                raise outcome
 
     def _new_deal(self, number: int, view: View) -> RemoteDeal:
         setup = self._setup(number, view)
         recorder = Recorder(setup, self._folder.record_path(setup))
-        players = {POLICY: self._policy, _OTHER_PLAYER: _never_asked}
-        table = Table(recorder, players, grow=self._env.transcript == "grow")
-        return RemoteDeal(recorder, table, ScoreSheet(self._env, self._reward, recorder))
+        sheet = ScoreSheet(self._env, self._runner.reward, recorder)
+        return RemoteDeal(recorder, self._runner.table(recorder, self._models), sheet)
+
+    async def _finish(self, deal: RemoteDeal, ending: Ending) -> None:
+        self._on_end(await deal.finish(ending))
 
     def _setup(self, number: int, view: View) -> Setup:
         return Setup(
@@ -119,7 +129,3 @@ def _first_free_number(folder: EvaluationFolder) -> int:
     """A folder may hold the deals of earlier visits."""
     numbers = [path.stem.removeprefix("remote-") for path in folder.path.glob("*/remote-*.jsonl")]
     return 1 + max((int(number) for number in numbers if number.isdecimal()), default=-1)
-
-
-def _never_asked(view: object, _rng: object) -> None:
-    raise AssertionError("the other seats are the server's to ask")

@@ -85,7 +85,7 @@ class Evaluation:
         return metrics
 
     def _begin(self, model_set: ModelSet) -> None:
-        policy, before = model_set.models.get(POLICY), self.identity.transcript
+        policy, before = model_set.by_name.get(POLICY), self.identity.transcript
         transcript = policy and (self._config.env.transcript if policy.template else "fresh")
         self.identity = self.identity.model_copy(update={"transcript": transcript})
         if self._folder:

@@ -28,7 +28,7 @@ class ModelSet:
     """The config and the models that a cohort keeps from its start to its end."""
 
     config: Config[EnvConfig]
-    models: Mapping[str, Model]
+    by_name: Mapping[str, Model]
 
 
 def seated_models(config: Config[EnvConfig], names: Sequence[str]) -> dict[str, tuple[Endpoint, ...]]:

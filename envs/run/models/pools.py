@@ -43,7 +43,7 @@ class ModelPools:
 
     @property
     def policy(self) -> Model:
-        return self.model_set.models[POLICY]
+        return self.model_set.by_name[POLICY]
 
     async def seat_any_policy(self, config: Config[EnvConfig], names: Sequence[str]) -> None:
         """For commands that train on no ids: by ids where it can be, to play as in training, else by text."""
@@ -55,7 +55,7 @@ class ModelPools:
         except TextOnly:
             self._policy_by_ids = False
             await self.seat(config, names)
-        if POLICY in self.model_set.models and not self.policy.template and config.env.transcript == "grow":
+        if POLICY in self.model_set.by_name and not self.policy.template and config.env.transcript == "grow":
             log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")
 
     async def seat(self, config: Config[EnvConfig], names: Sequence[str]) -> None:
@@ -67,7 +67,7 @@ class ModelPools:
         opened: list[Replica] = []
         try:
             for name, endpoints in seated_models(config, names).items():
-                old = self.model_set.models.get(name)
+                old = self.model_set.by_name.get(name)
                 if old and _is_same_model(name, old.pool, endpoints):
                     kept, added = old.pool.kept_and_added(endpoints)
                     new = await self._connect(name, added, old.by_ids, old.pool.replicas[0].context_needed)
@@ -87,7 +87,7 @@ class ModelPools:
             raise
         for pool, replicas in regrouped.items():
             pool.set_replicas(replicas)
-            models[pool.name] = self.model_set.models[pool.name]  # A trainer may have changed its limit meanwhile.
+            models[pool.name] = self.model_set.by_name[pool.name]  # A trainer may have changed its limit meanwhile.
         self.pools += [model.pool for model in models.values() if model.pool not in self.pools]
         self.model_set = ModelSet(config, models)
         for name, model in models.items():
@@ -101,10 +101,10 @@ class ModelPools:
     def obey_trainer(self, max_token_len: int) -> None:
         self._trainer_limit = max_token_len
         policy = self._fitted(self.policy, self.model_set.config.env)
-        self.model_set = replace(self.model_set, models={**self.model_set.models, POLICY: policy})
+        self.model_set = replace(self.model_set, by_name={**self.model_set.by_name, POLICY: policy})
 
     async def close_unused(self, in_play: Iterable[ModelSet]) -> None:
-        used = {model.pool for model_set in (self.model_set, *in_play) for model in model_set.models.values()}
+        used = {model.pool for model_set in (self.model_set, *in_play) for model in model_set.by_name.values()}
         for pool in list(self.pools):
             if pool in used:
                 await pool.close_idle()
@@ -119,7 +119,7 @@ class ModelPools:
     async def _connect(self, name: str, endpoints: Sequence[Endpoint], wants_ids: bool, context: int) -> list[Replica]:
         if not endpoints:
             return []
-        is_edit = bool(self.model_set.models)
+        is_edit = bool(self.model_set.by_name)
         return await connect_replicas(name, endpoints, wants_ids=wants_ids, need_all=is_edit, context_needed=context)
 
     def _fitted(self, model: Model, env: EnvConfig) -> Model:

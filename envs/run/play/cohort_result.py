@@ -109,7 +109,7 @@ async def result_of(recorders: Sequence[Recorder], model_set: ModelSet) -> Cohor
 
 
 def _groups(records: Sequence[Record], model_set: ModelSet) -> Iterator[Group]:
-    env, policy = model_set.config.env, model_set.models[POLICY]
+    env, policy = model_set.config.env, model_set.by_name[POLICY]
     params = policy.sampling.model_dump(exclude={"seed"}) | {"max_tokens": policy.max_reply_tokens}
     discount = env.discount if env.credit == "to_go" else None
     for seat in records[0].setup.policy_seats:

@@ -49,7 +49,7 @@ class CohortJob:
                 return await result_of([last_attempts[setup.index] for setup in self.setups], model_set)
 
         try:
-            await runner.play_cohort(self.setups, model_set, recorder_for)
+            await runner.play_cohort(self.setups, model_set, recorder_for, repeat=True)
         except asyncio.CancelledError:
             if sum(recorder.status == "finished" for recorder in last_attempts.values()) < len(self.setups):
                 raise

@@ -4,18 +4,24 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from typing import Any
 
+from envs.core.bot_player import BotPlayer
 from envs.core.config.schema import POLICY, EnvConfig
 from envs.core.driven_match import DrivenMatch, Driver
+from envs.core.match import open_match
+from envs.core.pacer import Pacer
+from envs.core.players import ModelPlayer, NewPlayer, Place
 from envs.core.prompts import Prompts
 from envs.core.record import End, Setup
 from envs.core.recorder import Recorder
-from envs.core.scoring import ScoreSheet, import_reward
+from envs.core.reward import Reward, RewardFailed, UserReward
+from envs.core.scoring import ScoreSheet
 from envs.core.shared_calls import SharedCalls
 from envs.core.spec import GameSpec
-from envs.core.table import Player, Table
-from envs.core.tasks import Turnstile, gather_or_cancel
+from envs.core.table import Table
+from envs.core.tasks import gather_or_cancel
 from envs.core.teacher import Teacher
 from envs.run.models.limits import barest_prompts
 from envs.run.models.model_set import ModelSet
@@ -26,57 +32,54 @@ log = logging.getLogger(__name__)
 
 
 class MatchRunner:
-    def __init__(self, spec: GameSpec[Any], env: EnvConfig, prompts: Prompts | None = None) -> None:
+    """All that one process needs to play a game's matches, but for the models: prompts, bots and the reward."""
+
+    def __init__(
+        self, spec: GameSpec[Any], env: EnvConfig, prompts: Prompts | None = None, reward: Reward | None = None
+    ) -> None:
+        """`reward` stands for the function that env.scoring names, which is then not imported."""
         self.spec = spec
         self.env = env
         self.prompts = prompts or Prompts(spec.prompts_dir, env.prompts_dir)
         self.barest_prompts = barest_prompts(spec.largest_decisions(env, self.prompts))
+        self.reward = UserReward(env.scoring, reward) if reward else UserReward.named_by(env.scoring)
+        self.pacer = Pacer()
+        self.teacher: Teacher | None = None
         # Held while a cohort's records are unpacked, so that cohorts which end together do not all fill memory.
         self.unpacking = asyncio.Lock()
-        self._reward = import_reward(env.scoring)
+        self.bots = {name: BotPlayer(bot) for name, bot in spec.bots.items()}
         self._driver: Driver | None = None
         self._opening = asyncio.Lock()
-        self._turnstile = Turnstile()
         self._resources = AsyncExitStack()
-        # The players that need no endpoint.
-        self.scripted: dict[str, Player] = dict(spec.bots)
-        if env.policy in spec.bots:
-            self.scripted[POLICY] = spec.bots[env.policy]
 
     def teach(self, pupil: ChatTemplate | None) -> None:
         """Have the policy's bot write its play down, for a model with that template to imitate."""
         env, room = self.env, self.env.max_token_length - self.env.max_reply_tokens
-        self.scripted[POLICY] = Teacher(
-            self.spec.bots[env.policy], self.spec.stray_bot, env.imitation_noise, pupil, room
-        )
+        self.teacher = Teacher(self.bots[env.policy], self.bots[self.spec.stray_bot], env.imitation_noise, pupil, room)
 
     async def play_cohort(
-        self, setups: Sequence[Setup], model_set: ModelSet, recorder_for: Callable[[Setup], Recorder]
+        self, setups: Sequence[Setup], models: ModelSet, recorder_for: Callable[[Setup], Recorder], *, repeat: bool
     ) -> None:
-        async def play_or_repeat(setup: Setup) -> None:
-            await self._turnstile.wait()
-            if (await self.play_match(recorder_for(setup), model_set, shared)).status == "void":
-                await self.play_match(recorder_for(setup.again()), model_set, shared)
+        """Play the matches side by side. With `repeat`, a void one gets a second attempt."""
+
+        async def play(setup: Setup) -> None:
+            with self.pacer.playing():
+                await self.pacer.next_step()
+                end = await self.play_match(recorder_for(setup), models, shared)
+            if repeat and end.is_worth_repeating:
+                await self.play_match(recorder_for(setup.again()), models, shared)
 
         async with aclosing(SharedCalls(len(setups))) as shared:
-            await gather_or_cancel(map(play_or_repeat, setups))
+            await gather_or_cancel(map(play, setups))
 
-    async def play_match(self, recorder: Recorder, model_set: ModelSet, shared: SharedCalls | None = None) -> End:
-        """A call that fails for good makes the match void, and leaves the other matches alone."""
-        env, setup = model_set.config.env, recorder.setup
-        sheet = ScoreSheet(env, self._reward, recorder)
+    async def play_match(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None = None) -> End:
+        """Play to the end, and record it. A call that fails for good makes this match void, and no other."""
         try:
-            if self.spec.driver:
-                end = await self._play_driven(recorder, model_set, sheet, shared)
-            else:
-                table = Table(
-                    recorder, {**self.scripted, **model_set.models}, grow=env.transcript == "grow", shared=shared
-                )
-                async with self.spec.open(env, self.prompts, setup.seed, setup.start) as game:
-                    end = await table.play(game, sheet, self._turnstile)
+            with self.pacer.playing():
+                end = await (self._play_driven if self.spec.driver else self._play)(recorder, models, shared)
         except GaveUp as error:
-            log.warning("Match %s is void: %s", setup.match_id, error)
-            end = End(status="void", reason=str(error))
+            log.warning("Match %s is void: %s", recorder.setup.match_id, error)
+            end = End(status="void", reason=str(error), reward_failed=isinstance(error, RewardFailed))
         except CapReached:
             end = End(status="stopped", reason="max_cost was reached")
         except asyncio.CancelledError:
@@ -85,15 +88,42 @@ class MatchRunner:
         recorder.add(end)
         return end
 
+    def table(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None = None) -> Table:
+        """The players of the recorder's setup, seated. A name that is no bot's or model's is played elsewhere."""
+        grow, players = self.env.transcript == "grow", {}
+        for seat, name in recorder.setup.players.items():
+            if new_player := self._player_named(name, models):
+                players[seat] = new_player(Place(recorder, seat, grow, shared))
+        return Table(recorder, players, self.pacer)
+
     async def aclose(self) -> None:
+        for bot in self.bots.values():
+            bot.close()
         await self._resources.aclose()
 
-    async def _play_driven(
-        self, recorder: Recorder, model_set: ModelSet, sheet: ScoreSheet, shared: SharedCalls | None
-    ) -> End:
+    def _player_named(self, name: str, models: ModelSet) -> NewPlayer | None:
+        if name in models.by_name:
+            return partial(ModelPlayer, models.by_name[name])
+        if name == POLICY and self.teacher:
+            return self.teacher.at
+        bot = self.bots.get(self.env.policy if name == POLICY else name)
+        return bot.at if bot else None
+
+    async def _play(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None) -> End:
+        table = self.table(recorder, models, shared)
+        async with open_match(self.spec, models.config.env, self.prompts, recorder, self.reward) as match:
+            while match.decisions():
+                await match.step(await table.ask_all(match.game.turn, match.decisions()))
+                await self.pacer.next_step()
+            with self.pacer.waiting():
+                return await match.finish()
+
+    async def _play_driven(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None) -> End:
         assert self.spec.driver
-        async with self._opening:
-            self._driver = self._driver or await self._resources.enter_async_context(self.spec.driver())
-        async with aclosing(SharedCalls()) as alone:
-            table = DrivenMatch(recorder, model_set.config, model_set.models, shared or alone)
-            return table.end(sheet, await self._driver(table))
+        sheet = ScoreSheet(self.env, self.reward, recorder)
+        with self.pacer.waiting():
+            async with self._opening:
+                self._driver = self._driver or await self._resources.enter_async_context(self.spec.driver())
+            async with aclosing(SharedCalls()) as alone:
+                standings = await self._driver(DrivenMatch(recorder, models.config, models.by_name, shared or alone))
+            return End(status="finished", outcomes=await sheet.outcomes(standings))

@@ -62,7 +62,7 @@ class PeriodicEvaluation:
         config = self._model_set.config
         config = config.model_copy(update={"env": config.env.model_copy(update={"checkpoint_step": first_step})})
         model_set = replace(
-            self._model_set, config=config, models={**self._model_set.models, POLICY: run.players.policy}
+            self._model_set, config=config, by_name={**self._model_set.by_name, POLICY: run.players.policy}
         )
         evaluation = Evaluation(run.runner, config, folder)
         log.info("Step %d: evaluating over %d matches.", first_step, evaluation.scheduled)

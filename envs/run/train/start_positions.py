@@ -12,6 +12,7 @@ from envs.core.config.schema import EnvConfig
 from envs.core.game import Forkable, Seat, Snapshot
 from envs.core.prompts import Prompts
 from envs.core.record import is_record, read_record
+from envs.core.rehearsal import replay_step, scratch_match
 from envs.core.spec import GameSpec
 from proxy.errors import SetupError
 
@@ -35,9 +36,9 @@ async def load_starts(spec: GameSpec[Any], env: EnvConfig, prompts: Prompts) -> 
             else:
                 snapshots = spec.read_saved(path, turn or None)
             for snapshot in snapshots:
-                async with spec.open(env, prompts, 0, snapshot) as game:
-                    if game.decisions():
-                        playing = frozenset(seat for seat, standing in game.standings().items() if not standing.out)
+                async with scratch_match(spec, env, prompts, 0, snapshot) as match:
+                    if match.decisions():
+                        playing = frozenset(seat for seat, own in match.game.standings().items() if not own.out)
                         found.append(StartPosition(snapshot, playing))
         if not found:
             raise SetupError(
@@ -58,25 +59,23 @@ def _files(path: Path) -> Iterator[Path]:
 
 
 async def _from_record(spec: GameSpec[Any], prompts: Prompts, path: Path, turn: str) -> list[Snapshot]:
-    """The match is played again under its own settings, which brings back its notes and press."""
+    """The match is played again under its own settings, which brings back what its seats remember."""
     record, snapshots = read_record(path), []
     if record.setup.game != spec.name:
         raise SetupError(f"start_positions: {path} is a record of {record.setup.game}, not {spec.name}. Take it out.")
-    async with spec.open(_own_rules(spec, record.setup.config), prompts, record.setup.seed, record.setup.start) as game:
+    rules = _own_rules(spec, record.setup.config)
+    async with scratch_match(spec, rules, prompts, record.setup.seed, record.setup.start) as match:
+        game, elapsed = match.game, None
         assert isinstance(game, Forkable)
-        elapsed = None
         for step in [*record.steps, None]:
             if game.turn.upper() == turn or (not turn and game.elapsed != elapsed):
                 snapshots.append(await game.snapshot())
-            if step is None:
-                break
-            elapsed, decisions = game.elapsed, game.decisions()
-            if game.turn != step.turn or decisions.keys() != step.moves.keys():
+            elapsed = game.elapsed
+            if step and not await replay_step(spec, match, step):
                 raise SetupError(
                     f"start_positions: {path} cannot be played again at {step.turn}: it breaks the rules, or was "
                     f"played at a server that hid the other seats. Take it out."
                 )
-            await game.apply({seat: spec.read_move(decisions[seat], move.action) for seat, move in step.moves.items()})
     return snapshots
 
 

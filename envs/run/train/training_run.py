@@ -138,7 +138,7 @@ class TrainingRun:
 
     @property
     def max_in_play(self) -> int:
-        policy = self.players.model_set.models.get(POLICY)
+        policy = self.players.model_set.by_name.get(POLICY)
         return most_in_play(self.players.model_set.config.env, self.seats, policy.pool if policy else None)
 
     def has_room(self) -> bool:
@@ -193,7 +193,7 @@ class TrainingRun:
     def _to_harvest(self) -> list[asyncio.Task[CohortResult]]:
         """Among bots alone, cohorts come singly and in order, so that what follows depends on the seed alone."""
         ended = [task for task in self._in_play if task.done()]
-        if self.players.model_set.models or self._stopping:
+        if self.players.model_set.by_name or self._stopping:
             return ended
         return [task for task in ended[:1] if task is next(iter(self._in_play))]
 

@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from envs.core.config.schema import POLICY
-from envs.core.teacher import Teacher
 from envs.run.play.runner import MatchRunner
 from proxy.errors import SetupError
 
@@ -31,9 +29,9 @@ class GameBundle:
 
     @classmethod
     def of(cls, runner: MatchRunner, pickler: Any) -> "GameBundle":
-        env, policy = runner.env, runner.scripted.get(POLICY)
+        env = runner.env
         spec = replace(runner.spec, commands={}, drawing=None)
-        pupils = [policy.template] if isinstance(policy, Teacher) else []
+        pupils = [runner.teacher.template] if runner.teacher else []
         try:
             game = pickler.dumps((spec, env, runner.prompts, pupils))
         except Exception as error:  # A user's game can hold anything.

@@ -41,7 +41,7 @@ class Planner:
 
     def seating(self, model_set: ModelSet) -> ModelSetPlan:
         models = {}
-        for name, model in model_set.models.items():
+        for name, model in model_set.by_name.items():
             template = self._number(model.template) if model.template else None
             if template is not None and template not in self.templates:
                 self.templates[template] = pickle.dumps(model.template)
