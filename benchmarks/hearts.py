@@ -19,10 +19,8 @@ from envs.core.config.schema import Config
 from envs.evaluation.folder import EvaluationFolder
 from envs.hearts.config import HeartsConfig
 from envs.hearts.spec import SPEC
+from envs.run.assembly import Assembly
 from envs.run.evaluate.evaluation import Evaluation
-from envs.run.models.pools import ModelPools
-from envs.run.play.executor import LocalExecutor
-from envs.run.play.runner import MatchRunner
 
 SCALE = 10
 MOST_CPU_RATIO = 11
@@ -33,11 +31,11 @@ def evaluate(policy: str, opponent: str, deals: int) -> tuple[list[float], float
     """The mean penalty for each shuffle, which is played from all four seats; and the CPU seconds."""
     env = HeartsConfig(policy=policy, opponent_models=(opponent,), eval_episodes=deals)
     config = Config[HeartsConfig](env=env)
-    runner, players = MatchRunner(SPEC, env), ModelPools(config, ())
+    assembly = Assembly(SPEC, config)
     with tempfile.TemporaryDirectory() as folder:
         began = process_time()
-        evaluation = Evaluation(runner, config, EvaluationFolder(Path(folder)))
-        asyncio.run(evaluation.play(LocalExecutor(runner, players), players.model_set, players.budget))
+        evaluation = Evaluation(assembly, config, EvaluationFolder(Path(folder)))
+        asyncio.run(evaluation.play(assembly.pools.current))
         seconds = process_time() - began
     by_shuffle: dict[int, list[float]] = {}
     for sample in evaluation.samples:

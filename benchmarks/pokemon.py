@@ -25,7 +25,8 @@ from envs.core.table import Table
 from envs.pokemon.config import FORMATS, SEATS, PokemonConfig
 from envs.pokemon.simulator.pool import POOL
 from envs.pokemon.spec import SPEC
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 
 PROMPTS = Prompts(SPEC.prompts_dir)
 HEURISTIC = BotPlayer(SPEC.bots["heuristic"])

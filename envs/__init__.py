@@ -1,9 +1,10 @@
-"""Environments in which language models play multi-agent games."""
+"""Environments in which language models play multi-agent games. `turnhall` has these names, and more."""
 
-from collections.abc import Mapping
-from typing import Any
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
-from envs.cli.main import main
+from envs.core.config.own_settings import Own, Public
 from envs.core.config.schema import EnvConfig
 from envs.core.game import Reading, Standing
 from envs.core.record import Record, read_record
@@ -16,6 +17,8 @@ __all__ = [
     "EnvConfig",
     "GameSpec",
     "Message",
+    "Own",
+    "Public",
     "Reading",
     "Record",
     "Rejection",
@@ -26,11 +29,21 @@ __all__ = [
     "read_record",
 ]
 
+# As a library it prints nothing. The commands add a handler of their own.
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def main(spec: GameSpec[Any], argv: Sequence[str] | None = None, prog: str | None = None) -> NoReturn:
+    """Run a game's command line, and exit with its status."""
+    from envs.cli import main as command_line
+
+    command_line.main(spec, argv, prog)
+
 
 def check_game(spec: GameSpec[Any], settings: Mapping[str, Any] | None = None, *, matches: int = 3) -> None:
     """Play a game at random, and raise an AssertionError that states the first rule it breaks.
 
-    `settings` are those of `env`, to keep matches short, say. Call it outside an event loop.
+    `settings` are those of `env`, to keep matches short, say.
     """
     from envs.testing.game_check import check
 

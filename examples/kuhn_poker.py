@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from envs import EnvConfig, GameSpec, Message, Reading, Rejection, Standing, main
+from turnhall import EnvConfig, GameSpec, Message, Reading, Rejection, Standing, main
 
 SEATS = ("first", "second")
 CARDS = ("jack", "queen", "king")
@@ -39,6 +39,8 @@ class Choice:
 
 
 class Kuhn:
+    """A game: the two cards, and the betting so far."""
+
     def __init__(self, seed: int) -> None:
         self.cards = dict(zip(SEATS, random.Random(seed).sample(CARDS, 2), strict=True))
         self.betting = ""

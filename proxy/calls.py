@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import JsonValue
 from typing_extensions import TypedDict
@@ -23,6 +23,7 @@ Lane = Literal["train", "eval"]
 
 SEED_RANGE = 2**31  # What every server takes.
 
+_LARGEST_ID = 2**31 - 1
 # vLLM reports NaN and -inf as this.
 _NO_LOGPROB = -9999.0
 # Half precision can round the logprob of a certain token to just above zero.
@@ -31,7 +32,7 @@ _ROUNDING = 1e-3
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A prompt as `ids`, to be sampled exactly, or else as `messages` for the server's own template."""
+    """A prompt as `ids`, to be sampled exactly; without them, as `messages` for the server's own template."""
 
     max_tokens: int
     sampling: Sampling
@@ -83,6 +84,20 @@ class Caller:
     failed_attempts: int = 0
 
 
+class Sampler(Protocol):
+    """What draws a model's replies: a pool of replicas, or a user's callable."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether calls wait because something is down, and not merely for their turn."""
+
+    async def call(self, request: Request, caller: Caller) -> Served:
+        """Raises PromptTooLong; or GaveUp or CapReached, where there is to be no reply."""
+
+
 def read_finish(reason: str | None) -> Finish:
     if reason == "abort":
         raise Aborted("the server aborted the request")
@@ -104,7 +119,7 @@ def exact_reply(
     """A reply to `request.ids` that is fit to train on. What is missing is never filled in."""
     if echoed_prompt is not None and echoed_prompt != list(request.ids):
         raise Failed("the server sampled from other prompt ids than it was sent")
-    if not 0 < len(ids) <= request.max_tokens or min(ids) < 0:
+    if not 0 < len(ids) <= request.max_tokens or min(ids) < 0 or max(ids) > _LARGEST_ID:
         raise Misaligned(f"the reply is not 1 to {request.max_tokens} token ids (it has {len(ids)})")
     usable = [value for value in logprobs if value is not None and _NO_LOGPROB < value <= _ROUNDING]
     if not len(ids) == len(logprobs) == len(usable):

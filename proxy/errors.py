@@ -2,6 +2,7 @@
 
 SetupError          the user must change something; the message names the cause and the fix
     TextOnly        token ids were wanted of an endpoint that has none
+    NoTokenizer     a tokenizer cannot be loaded, or is no chat model's
     TemplateRefused the model's chat template will not render these messages
 CallError           one attempt at a call failed
     Failed          the server broke: spends an attempt, and counts against the replica
@@ -13,6 +14,7 @@ CallError           one attempt at a call failed
     Aborted         the server dropped the request, as for a weight update: sampled again
 PromptTooLong       the prompt must shed something; no retry would help
 GaveUp              attempts or patience ran out: the match is void
+    CallableFailed  a user's callable raised, or gave an answer that cannot be used
 CapReached          the spending cap allows no new call: the match stops, and can go on later
 """
 
@@ -30,6 +32,10 @@ class SetupError(Exception):
 
 
 class TextOnly(SetupError):
+    pass
+
+
+class NoTokenizer(SetupError):
     pass
 
 
@@ -81,4 +87,8 @@ class CapReached(Exception):
 
 
 class GaveUp(Exception):
+    pass
+
+
+class CallableFailed(GaveUp):
     pass

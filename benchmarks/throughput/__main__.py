@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from benchmarks.throughput import playing, serving, starting
-from proxy.tokens.template import load_tokenizer
+from proxy.tokens.loading import load_tokenizer
 from tests.support.fake_endpoint import MODEL
 from tests.support.sandbox import MARK, sandbox, why_unavailable
 

@@ -8,6 +8,7 @@ from typing import Any
 from envs.cli.tables import label, print_table, with_interval
 from envs.core.spec import GameSpec
 from envs.evaluation.comparison import Pair, compare, paired
+from envs.evaluation.corrections import corrections_between
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
@@ -23,7 +24,7 @@ def compare_folders(spec: GameSpec[Any], paths: Sequence[Path]) -> None:
     first, *others = paths
     opened = {path: _open(path) for path in paths}
     for path, (_, samples) in opened.items():
-        _warn_of_gaps(path, samples)
+        _warn_of_gaps(spec, path, samples)
     # All are checked before any is printed.
     for path, pairs in [(path, _pairs(spec, first, path, opened)) for path in others]:
         overall = compare(pairs)
@@ -33,6 +34,8 @@ def compare_folders(spec: GameSpec[Any], paths: Sequence[Path]) -> None:
             if any(estimate) or name in ("avg_score", "win_rate")
         ]
         print_table(f"{overall.pairs} paired matches", ["", "difference [95% interval]"], rows)
+        if overall.left_out:
+            print(printable(f"Left out, since only one has them: {', '.join(map(label, overall.left_out))}."))
         print(printable(f"{path} against {first}, by score: {overall.verdict}."))
         lineups = list(dict.fromkeys(sample.lineup for sample, _ in pairs))
         for lineup in lineups if len(lineups) > 1 else ():
@@ -50,11 +53,11 @@ def _open(path: Path) -> Opened:
     return identity, folder.samples()
 
 
-def _warn_of_gaps(path: Path, samples: Sequence[Sample]) -> None:
+def _warn_of_gaps(spec: GameSpec[Any], path: Path, samples: Sequence[Sample]) -> None:
     if not EvaluationFolder(path).is_complete():
         log.warning("%s is incomplete. The matches that end first are the short ones, which can bias a verdict.", path)
-    if (share := EvaluationFolder(path).policy_share()) < 1:
-        log.warning("In %s the policy itself made only %.0f%% of its choices, and a bot the rest.", path, 100 * share)
+    if caveat := spec.caveat(EvaluationFolder(path).overall_results()):
+        log.warning("In %s %s.", path, caveat)
     if voids := sum(sample.status == "void" for sample in samples):
         log.warning("%s has %d void match(es) of %d, which are left out.", path, voids, len(samples))
 
@@ -74,4 +77,11 @@ def _pairs(spec: GameSpec[Any], first: Path, second: Path, opened: Mapping[Path,
     if not (pairs := paired(old_samples, new_samples)):
         why = "; ".join(differences("", old.schedule, new.schedule)) or "one has too few finished matches"
         raise SetupError(f"{first} and {second} have no match in common: {why}. Evaluate both with one seed and seats.")
+    older, newer = sorted((first, second), key=lambda path: opened[path][0].revision)
+    for change in corrections_between(opened[older][0], EvaluationFolder(older).config(), opened[newer][0]):
+        log.warning(
+            "%s was played before a correction, and %s after it: %s. Part of any difference may be due to that, "
+            "so evaluate the older one again.",
+            *(older, newer, change),
+        )
     return pairs

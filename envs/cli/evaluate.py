@@ -15,15 +15,14 @@ from envs.core.config.schema import Config, EnvConfig
 from envs.core.spec import GameSpec
 from envs.core.tasks import short_collections
 from envs.evaluation.folder import EvaluationFolder
+from envs.run.assembly import Assembly
 from envs.run.evaluate.evaluation import Evaluation
 from envs.run.evaluate.schedule import eval_players
-from envs.run.models.model_set import seated_models
-from envs.run.models.pools import ModelPools
+from envs.run.models.model_set import endpoints_of
 from envs.run.monitor.console import StatusDisplay
 from envs.run.monitor.report import conduct_warnings
 from envs.run.monitor.results_report import log_as_a_run
-from envs.run.play.executor import Executor, open_executor
-from envs.run.play.runner import MatchRunner
+from envs.run.play.executor import Executor
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +31,18 @@ _TICK_SECONDS = 0.25
 
 async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     env, names = config.env, eval_players(spec, config.env)
-    seated_models(config, names)
-    runner = MatchRunner(spec, env)
-    folder = EvaluationFolder(env.data_dir_to_save_evals or Path("evals") / spec.name)
-    players, status = ModelPools(config, runner.barest_prompts), 0
+    endpoints_of(config, names)  # So that no folder is made for a policy that has none.
+    assembly, status = Assembly(spec, config), 0
+    folder, budget = EvaluationFolder(env.data_dir_to_save_evals or Path("evals") / spec.name), assembly.pools.budget
     with folder.locked():
-        evaluation = Evaluation(runner, config, folder)
-        players.budget.spent, done = evaluation.spent_before, len(evaluation.samples)
-        if done:
-            log.info("%s already holds %d of the %d matches.", folder.path, done, evaluation.scheduled)
-        try:
-            if evaluation.to_play and not (players.budget.exhausted and evaluation.spent_before):
-                await players.seat_any_policy(config, names)
-                async with open_executor(runner, players) as executor:
-                    status = await _until_stopped(evaluation, executor, players)
-        finally:
-            await players.close()
+        async with assembly:
+            evaluation = Evaluation(assembly, config, folder)
+            if done := len(evaluation.samples):
+                log.info("%s already holds %d of the %d matches.", folder.path, done, evaluation.scheduled)
+            if evaluation.has_work():
+                await assembly.connect(names)
+                await assembly.start_workers()
+                status = await _until_stopped(evaluation, assembly)
         metrics = evaluation.conclude()
     print_results(metrics)
     for warning in conduct_warnings(evaluation.conduct).values():
@@ -60,22 +55,20 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     point = ascii((overall["num_completed"], env.wandb_project, env.wandb_group))
     if metrics["complete"] and overall["num_completed"] and env.use_wandb and folder.is_new_to_wandb(point):
         await asyncio.to_thread(
-            log_as_a_run, spec.run_name(env), config, runner.prompts.hash, metrics, evaluation.samples
+            log_as_a_run, spec.run_name(env), config, assembly.runner.prompts.hash, metrics, evaluation.samples
         )
     if not metrics["complete"]:
-        capped = f"max_cost is reached, with {players.budget.spent:.4g} spent. Raise it, and r"
-        log.warning(
-            "These results are INCOMPLETE. %sun this again to go on.", capped if players.budget.exhausted else "R"
-        )
+        capped = f"max_cost is reached, with {budget.spent:.4g} spent. Raise it, and r"
+        log.warning("These results are INCOMPLETE. %sun this again to go on.", capped if budget.exhausted else "R")
     print(f"Results and records: {folder.path}")
     return status or int(overall["num_void"] > 0 and not overall["num_completed"])
 
 
-async def _until_stopped(evaluation: Evaluation, executor: Executor, players: ModelPools) -> int:
+async def _until_stopped(evaluation: Evaluation, assembly: Assembly) -> int:
     try:
-        async with _progress(len(evaluation.samples), evaluation.scheduled, executor) as advance:
+        async with _progress(len(evaluation.samples), evaluation.scheduled, assembly.executor) as advance:
             with short_collections():
-                await evaluation.play(executor, players.model_set, players.budget, advance)
+                await evaluation.play(assembly.pools.current, advance)
     except asyncio.CancelledError:
         return INTERRUPTED
     return 0

@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from envs.core.config.atropos import UNUSED
+from envs.core.config.atropos import UNUSED, unused_settings
 from envs.core.config.names import suggest
 from envs.core.config.source import setting_names
 from envs.core.config.yaml_text import parse_yaml
-from envs.core.shipped import CONFIGS
+from envs.core.shipped import shipped_configs
 from envs.core.spec import GameSpec
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import SetupError
@@ -23,7 +23,7 @@ _SETTING = "setting:"
 
 
 def add_config_flags(parser: argparse.ArgumentParser, spec: GameSpec[Any]) -> None:
-    shipped = ", ".join(_shipped_configs(spec))
+    shipped = ", ".join(shipped_configs(spec.name))
     parser.add_argument(
         "--config", metavar="FILE", help=f"A YAML file{shipped and f', or one that ships: {shipped}'}. Flags beat it."
     )
@@ -37,7 +37,7 @@ def add_config_flags(parser: argparse.ArgumentParser, spec: GameSpec[Any]) -> No
         for field, info in model.model_fields.items():
             flags = [f"--{section}.{name}" for name in names if names[name] == field]
             _add(group, flags, _help(info), switch=info.annotation is bool)
-    for flag in _unlisted_flags():
+    for flag in _unlisted_flags(spec):
         _add(parser, [f"--{flag}"], argparse.SUPPRESS, switch=True)
     _add(parser, ["--slurm"], "Take the policy's replicas from the Slurm job's hosts.", switch=True)
 
@@ -48,7 +48,7 @@ def read_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def refuse_unknown(unknown: Sequence[str], parser: argparse.ArgumentParser) -> None:
-    """argparse would quote the words, and one of them may be a key."""
+    """Refuse what argparse did not know. Its own message would quote the words, and one may be a key."""
     if not unknown:
         return
     flag = next((word.partition("=")[0] for word in unknown if word.startswith("--")), None)
@@ -62,20 +62,10 @@ def refuse_unknown(unknown: Sequence[str], parser: argparse.ArgumentParser) -> N
     raise SetupError(f"{flag}: unknown flag.{hint or ' --help lists the flags.'}")
 
 
-def config_path(spec: GameSpec[Any], name: str | None) -> Path | None:
-    if name is None:
-        return None
-    path = Path(name).expanduser()
-    return path if path.is_file() else _shipped_configs(spec).get(name, path)
-
-
-def _shipped_configs(spec: GameSpec[Any]) -> dict[str, Path]:
-    return {path.stem.removeprefix(f"{spec.name}-"): path for path in sorted(CONFIGS.glob(f"{spec.name}-*.yaml"))}
-
-
-def _unlisted_flags() -> Iterator[str]:
+def _unlisted_flags(spec: GameSpec[Any]) -> Iterator[str]:
     yield from (f"openai.sampling.{name}" for name in Sampling.model_fields)
-    yield from (f"{section}.{name}".lstrip(".") for section, names in UNUSED.items() for name in names)
+    taken = setting_names(spec.config)
+    yield from (f"{section}.{name}".lstrip(".") for section in UNUSED for name in unused_settings(section, taken))
 
 
 def _add(group: argparse._ActionsContainer, flags: list[str], help_text: str, *, switch: bool) -> None:
@@ -94,11 +84,12 @@ def _help(info: FieldInfo) -> str:
     names = isinstance(info.default, tuple) and all(isinstance(item, str) for item in info.default)
     default = (",".join(info.default) or None) if names else info.default
     shown = f" (default: {json.dumps(default) if isinstance(default, bool) else default})"
-    return (f"{info.description}{shown if isinstance(default, str | int | float | Path) else ''}").replace("%", "%%")
+    note = " (required)" if info.is_required() else shown if isinstance(default, str | int | float | Path) else ""
+    return f"{info.description or ''}{note}".replace("%", "%%")
 
 
 def _value(name: str, text: str) -> Any:
-    """The schema turns text into numbers and booleans, so a key such as 0123 stays as it was typed."""
+    """A flag's value. The schema turns text into numbers and booleans, so a key such as 0123 stays as it was typed."""
     if text in ("None", "null"):
         return None
     is_structure = text.lstrip().startswith(("[", "{")) and not name.endswith("api_key")

@@ -1,21 +1,26 @@
-"""`turnhall GAME ...`: the same as `python -m envs.GAME ...`, but safe beside a user's own proxy.py."""
+"""`turnhall GAME ...`: the same as `python -m envs.GAME ...`, for any game, and safe beside a user's own proxy.py."""
 
 import argparse
-import importlib
 import sys
-from pathlib import Path
 
 from envs.cli.main import main as run_game
+from envs.core.catalog import find_game, game_names
+from envs.run.monitor.console import printable
+from proxy.errors import SetupError
 
 
 def main() -> None:
-    games = sorted(path.parent.name for path in Path(__file__).parents[1].glob("*/spec.py"))
     parser = argparse.ArgumentParser(
         prog="turnhall",
         usage="turnhall GAME COMMAND ...",
         description="Environments in which language models play multi-agent games.",
         epilog="GAME --help lists the commands.",
     )
-    parser.add_argument("game", choices=games)
+    names = ", ".join(game_names()).replace("%", "%%")
+    parser.add_argument("game", metavar="GAME", help=f"{names}; or my_module:SPEC for a game of your own.")
     game = parser.parse_args(sys.argv[1:2]).game
-    run_game(importlib.import_module(f"envs.{game}.spec").SPEC, sys.argv[2:], f"turnhall {game}")
+    try:
+        spec = find_game(game)
+    except SetupError as error:
+        parser.exit(2, f"error: {printable(str(error))}\n")
+    run_game(spec, sys.argv[2:], f"turnhall {game}")

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from envs.cli.flags import add_config_flags, config_path, read_flags, refuse_unknown
+from envs.cli.flags import add_config_flags, read_flags, refuse_unknown
 from envs.cli.signals import INTERRUPTED, run_until_signal
+from envs.core.config.schema import for_game
 from envs.core.config.source import ConfigSource
+from envs.core.shipped import config_path
 from envs.core.spec import GameSpec
 from envs.run.monitor.console import log_to_console, printable
 from proxy.errors import SetupError
@@ -112,10 +114,11 @@ def _run_on_files(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
 
 def _run(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
     defaults = PROCESS_DEFAULTS if arguments.command == "process" else {}
-    source = ConfigSource(spec, config_path(spec, arguments.config), read_flags(arguments), defaults)
+    path = None if arguments.config is None else config_path(spec.name, arguments.config)
+    source = ConfigSource(spec, path, read_flags(arguments), defaults)
     loaded = source.load()
     if arguments.command not in spec.commands or spec.commands[arguments.command].needs_engine:
-        spec.prepare(loaded.config.env)
+        spec.prepare(for_game(loaded.config.env))
     if arguments.command in spec.commands:
         return run_until_signal(spec.commands[arguments.command].run(spec, loaded.config, arguments))
     if arguments.command == "prompt":

@@ -8,9 +8,9 @@ from envs.core.config.schema import Config, EnvConfig
 from envs.core.prompts import Prompts
 from envs.core.rehearsal import rehearse
 from envs.core.spec import GameSpec
+from envs.run.models.tokenizers import Tokenizers
 from proxy.calls import Messages
 from proxy.errors import SetupError
-from proxy.tokens.template import ChatTemplate, load_tokenizer
 
 
 async def show_prompt(
@@ -23,10 +23,8 @@ async def show_prompt(
     if not tokens:
         print("\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages))
         return
-    name = env.tokenizer_name or next((e.tokenizer_name or e.model_name for e in config.openai), None)
-    if name is None:
-        raise SetupError("--tokens needs a tokenizer. Pass --env.tokenizer_name NAME.")
-    template = ChatTemplate(load_tokenizer(name), env.template_kwargs)
+    if (template := Tokenizers(config).of_policy()) is None:
+        raise SetupError("--tokens needs a tokenizer, and the config names none that loads. Pass --env.tokenizer_name.")
     print(f"{template.render(messages)}\n[{template.count(messages)} tokens]")
 
 

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import os
 import signal
+import threading
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, NoReturn
 
-from envs.core.tasks import ON_ABRUPT_EXIT
+from envs.core.tasks import ON_ABRUPT_EXIT, run_blocking
 
 log = logging.getLogger(__name__)
 
@@ -19,42 +20,49 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 
 def run_until_signal(command: Coroutine[Any, Any, int | None], *, if_stopped: int = INTERRUPTED) -> int:
-    """The exit status: the command's own, or `if_stopped` where a signal cut it short."""
+    """Run a command. Gives the exit status: the command's own, or `if_stopped` where a signal cut it short."""
     stopping = False
+    started: list[asyncio.Future[int | None]] = []
+
+    def wind_down() -> None:
+        log.info("Stopping: keeping what is finished. Press Ctrl-C again to exit at once.")
+        started[0].cancel()
+
+    # Not the loop's own handlers: the second signal must work while the loop is blocked.
+    def on_signal(number: int, _frame: object) -> None:
+        nonlocal stopping
+        if stopping and number == signal.SIGHUP:
+            return  # A terminal that closes may send it twice.
+        if stopping:
+            _exit_at_once(number)
+        stopping = True
+        if started and not started[0].done():
+            started[0].get_loop().call_soon_threadsafe(wind_down)
 
     async def run() -> int:
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(command)
-
-        def wind_down() -> None:
-            log.info("Stopping: keeping what is finished. Press Ctrl-C again to exit at once.")
-            task.cancel()
-
-        # Not the loop's own handlers: the second signal must work while the loop is blocked.
-        def on_signal(number: int, _frame: object) -> None:
-            nonlocal stopping
-            if stopping and number == signal.SIGHUP:
-                return  # A terminal that closes may send it twice.
-            if stopping:
-                for clean_up in list(ON_ABRUPT_EXIT):
-                    clean_up()
-                if os.isatty(2):
-                    os.write(2, _SHOW_CURSOR)  # The live status hides it.
-                os._exit(128 + number)
-            stopping = True
-            loop.call_soon_threadsafe(wind_down)
-
-        for number in _SIGNALS:
-            signal.signal(number, on_signal)
+        started.append(asyncio.ensure_future(command))
+        if stopping:
+            wind_down()
         try:
-            return await task or 0
+            return await started[0] or 0
         except asyncio.CancelledError:
             if not stopping:
                 raise
             return if_stopped
 
-    before = [signal.getsignal(number) for number in _SIGNALS]
+    # Only the main thread gets signals.
+    numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, on_signal) for number in numbers}
     try:
-        return asyncio.run(run())
+        return run_blocking(run())
     finally:
-        for number, handler in zip(_SIGNALS, before, strict=True):
+        for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _exit_at_once(signal_number: int) -> NoReturn:
+    for clean_up in list(ON_ABRUPT_EXIT):
+        clean_up()
+    if os.isatty(2):
+        os.write(2, _SHOW_CURSOR)  # The live status hides it.
+    os._exit(128 + signal_number)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from envs.core.config.schema import POLICY, Config
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config
 from envs.core.game import Seat, Standing
 from envs.core.players import call_of
 from envs.core.record import Call, Move, Start, Step
@@ -88,7 +89,7 @@ class DrivenMatch:
                 return self._answer(call_of(draft.exchange, seat, "", name, trained=True), draft)
             return self._answer(await self._shared.ask(seed, [messages, vars(options)], sample))
         except asyncio.CancelledError:
-            if line.caller.failed_attempts > failed_before or line.model.pool.is_stalled:
+            if line.caller.failed_attempts > failed_before or line.model.sampler.is_stalled:
                 self.outwaited = self.outwaited or name
             raise
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from envs.core.config.schema import EnvConfig
+from envs.core.config.schema import EnvConfig, for_game
 from envs.core.game import Decision, Forkable, Game, Seat
 from envs.core.players import Play
 from envs.core.prompts import Prompts
@@ -58,7 +58,7 @@ async def open_match(
     spec: GameSpec[Any], env: EnvConfig, prompts: Prompts, recorder: Recorder, reward: UserReward | None = None
 ) -> AsyncIterator[Match]:
     """The match of the recorder's setup, begun."""
-    async with spec.open(env, prompts, recorder.setup.seed, recorder.setup.start) as game:
+    async with spec.open(for_game(env), prompts, recorder.setup.seed, recorder.setup.start) as game:
         match = Match(game, recorder, ScoreSheet(env, reward, recorder))
         await match.begin()
         yield match

@@ -53,7 +53,7 @@ class Pacer:
             await _hop()
             if self._stepping:
                 await asyncio.wait([*self._stepping.values()], timeout=_LONGEST_HOLD_SECONDS)
-                await _hop()
+            await _hop()
         finally:
             self._batch = None
             batch.set()

@@ -3,13 +3,13 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from envs.core.game import Seat
 from envs.core.importing import import_function
-from envs.core.record import Record
+from envs.core.record import End, Record
 from envs.core.tasks import gather_or_cancel
 from proxy.errors import GaveUp, SetupError
 
@@ -92,9 +92,13 @@ class RewardFailures:
     def __init__(self) -> None:
         self._in_a_row = 0
 
-    def note(self, reason: str | None) -> None:
-        """Count a failure, or with None a success. Raises SetupError once going on would only waste calls."""
-        self._in_a_row = self._in_a_row + 1 if reason else 0
+    def note(self, ends: Sequence[End]) -> None:
+        """Count one, by its matches' ends. Raises SetupError once going on would only waste calls."""
+        reason = next((end.reason for end in ends if end.reward_failed), None)
+        if reason is None:
+            self._in_a_row = 0 if any(end.status == "finished" for end in ends) else self._in_a_row
+            return
+        self._in_a_row += 1
         if self._in_a_row >= FAILURES_TO_STOP:
             raise SetupError(
                 f"scoring: the last {self._in_a_row} cohorts or matches could not be scored. In the last, {reason}. "

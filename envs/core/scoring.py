@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from envs.core.config.schema import EnvConfig
+from envs.core.config.parts import ScoreSettings
 from envs.core.game import Frame, Seat, Standing
 from envs.core.record import End, Outcome, Step, Tally
 from envs.core.recorder import Recorder
@@ -20,7 +20,7 @@ DECIMALS = 9
 class ScoreSheet:
     """One match's scores. For a fork, each is less what it was at the start."""
 
-    def __init__(self, env: EnvConfig, reward: UserReward | None, recorder: Recorder) -> None:
+    def __init__(self, env: ScoreSettings, reward: UserReward | None, recorder: Recorder) -> None:
         self._env = env
         self._reward = reward
         self._recorder = recorder

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from envs.core.record import Call
 from envs.core.tasks import cancel_all
+from proxy.errors import CallableFailed
 
 
 class SharedCalls:
@@ -33,7 +34,13 @@ class SharedCalls:
             task.add_done_callback(self._open.discard)
         self._forget_the_unshared(seed, key)
         # Shielded, since the match that asked first may end while others still wait.
-        call = await asyncio.shield(task)
+        try:
+            call = await asyncio.shield(task)
+        except CallableFailed:
+            if first:
+                raise
+            # Nothing has tried it again, and one bad answer must not make the whole cohort void.
+            return await self.ask(seed, question, sample)
         return call if first else call.model_copy(update={"shared": True, "cost": 0.0, "retries": 0})
 
     async def aclose(self) -> None:

@@ -1,4 +1,4 @@
-"""Where the prompts and configs that ship with the project are."""
+"""The games, prompts and configs that ship with the project."""
 
 from pathlib import Path
 
@@ -8,3 +8,14 @@ _ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 PROMPTS = _ROOT / "prompts"
 CONFIGS = _ROOT / "configs"
+GAMES = sorted(path.parent.name for path in _PACKAGE.glob("*/__main__.py") if path.with_name("spec.py").exists())
+
+
+def shipped_configs(game: str) -> dict[str, Path]:
+    return {path.stem.removeprefix(f"{game}-"): path for path in sorted(CONFIGS.glob(f"{game}-*.yaml"))}
+
+
+def config_path(game: str, name: str) -> Path:
+    """The file of that name, or else the game's shipped config of that name."""
+    path = Path(name).expanduser()
+    return path if path.is_file() else shipped_configs(game).get(name, path)

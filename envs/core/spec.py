@@ -1,12 +1,13 @@
 """A game as it is handed to the library and the commands: its seats, settings, bots and engine."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NoReturn
 
+from envs.core.config.own_settings import taken_over
 from envs.core.config.schema import Config, Env, EnvConfig
 from envs.core.drawing import Drawing
 from envs.core.driven_match import Driver
@@ -31,6 +32,8 @@ def _no_game(*_: object) -> NoReturn:
 
 @dataclass(frozen=True, kw_only=True)
 class GameSpec(Generic[Env]):
+    """All that the library and the commands need of one game."""
+
     name: str
     summary: str
     # None at all: the config names them.
@@ -61,8 +64,12 @@ class GameSpec(Generic[Env]):
     export: Callable[[Record], Mapping[str, Any] | str | bytes] | None = None
     # Called before anything is played. It gets the engine ready, or raises SetupError with how to.
     prepare: Callable[[Env], None] = lambda env: None
+    # Called when play is over. It ends those of the engine's processes that no match is using.
+    release: Callable[[], Awaitable[None]] | None = None
     commands: Mapping[str, Command] = field(default_factory=dict)
     drawing: Drawing | None = None
+    # From an evaluation's overall results, anything that whoever compares them should know.
+    caveat: Callable[[Mapping[str, Any]], str | None] = lambda results: None
     # Those of its own settings that have no bearing on how a match goes.
     operational_settings: tuple[str, ...] = ()
 
@@ -78,6 +85,6 @@ class GameSpec(Generic[Env]):
 
     @property
     def own_settings(self) -> list[str]:
-        """Those that it adds to every game's, and `scoring`: together, the rules that its scores are made by."""
-        others = {*EnvConfig.model_fields, *self.operational_settings} - {"scoring"}
-        return [name for name in self.config.model_fields if name not in others]
+        """The settings that it adds to every game's, and `scoring`: together, the rules that make its scores."""
+        ours = EnvConfig.model_fields.keys() - {"scoring", *taken_over(self.config, EnvConfig)}
+        return [name for name in self.config.model_fields if name not in (*ours, *self.operational_settings)]

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -12,8 +13,20 @@ Result = TypeVar("Result")
 ON_ABRUPT_EXIT: set[Callable[[], None]] = set()
 
 
+def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """As asyncio.run, but also where a loop is running already, as in a notebook. It then runs in a thread."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, coroutine).result()
+    return asyncio.run(coroutine)
+
+
 async def gather_or_cancel(coroutines: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
-    """As a TaskGroup, but the first error is raised as it is, so that callers can catch it by type."""
+    """Run them in a TaskGroup, but raise the first error as it is, so that callers can catch it by type."""
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(coroutine) for coroutine in coroutines]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envs.core.bot_player import BotPlayer
-from envs.core.config.schema import POLICY
+from envs.core.config.parts import POLICY
 from envs.core.game import Decision, Reading
 from envs.core.players import Place, Play, Player
 from envs.core.record import Call

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from envs.core.config.schema import EnvConfig, Names, seats_field
+from envs.core.config.parts import Names, seats_field
+from envs.core.config.schema import EnvConfig
 
 
 class DiplomacyConfig(EnvConfig):

@@ -22,6 +22,8 @@ class Comparison:
     pairs: int
     # The second less the first, by metric.
     differences: dict[str, Estimate]
+    # The metrics that only one side has.
+    left_out: list[str]
     verdict: str
 
 
@@ -42,12 +44,19 @@ def compare(pairs: Sequence[Pair]) -> Comparison:
     def gaps(name: str) -> list[float]:
         return [second.measures.get(name, 0) - first.measures.get(name, 0) for first, second in pairs]
 
+    ours, theirs = ({name: value for pair in pairs for name, value in pair[side].measures.items()} for side in (0, 1))
     seeds = [first.seed for first, _ in pairs]
     differences = {
         name: paired_rates(gaps(name)) if isinstance(value, bool) else bootstrap(gaps(name), seeds)
-        for name, value in pairs[0][0].measures.items()
+        for name, value in ours.items()
+        if name in theirs
     }
-    return Comparison(len(pairs), differences, _verdict(gaps("avg_score"), differences["avg_score"]))
+    return Comparison(
+        len(pairs),
+        differences,
+        sorted(ours.keys() ^ theirs.keys()),
+        _verdict(gaps("avg_score"), differences["avg_score"]),
+    )
 
 
 def _verdict(gaps: Sequence[float], score: Estimate) -> str:

@@ -11,15 +11,18 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
+from envs.core.config.yaml_text import read_yaml_file
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
 from envs.core.record import Record, Setup, read_record
 from envs.core.spec import GameSpec
+from envs.evaluation.corrections import REVISION, corrections_between
 from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
 from proxy.errors import SetupError
 
 _IDENTITY = "evaluation.json"
-_MADE = ("metrics.json", SAMPLES_FILE, "evaluate_config.yaml", "records")
+_CONFIG = "evaluate_config.yaml"
+_MADE = ("metrics.json", SAMPLES_FILE, _CONFIG, "records")
 
 
 class _Versioned(BaseModel):
@@ -78,20 +81,32 @@ class EvaluationFolder:
         for name in ("policy", "opponents", "schedule"):
             unlike += differences(name, getattr(old, name), getattr(new, name))
         if unlike:
-            raise self.holds_another(unlike)
+            raise self._holds_another(unlike)
         return old.model_copy(update={"episodes": max(old.episodes, new.episodes)})
 
-    def holds_another(self, unlike: Iterable[str]) -> SetupError:
-        return SetupError(
-            f"{self.path} holds a different evaluation: {'; '.join(dict.fromkeys(unlike))}. "
-            "Name a new folder with --env.data_dir_to_save_evals."
-        )
+    def check_played_alike(self, new: Identity) -> None:
+        """Refuse to go on where the policy would not be played as it has been here so far."""
+        if (old := self.identity()) is None:
+            return
+        if old.revision > REVISION:
+            raise SetupError(f"{self.path} was played by a later release, which has corrected it. Upgrade turnhall.")
+        if changes := corrections_between(old, self.config(), new):
+            raise self._holds_another(f"it was begun before a correction: {change}" for change in changes)
+        unlike = list(differences("the policy's transcript", old.transcript or new.transcript, new.transcript))
+        if old.revision and bool(old.tokenizer) != bool(new.tokenizer):
+            unlike += differences("the policy's tokenizer", old.tokenizer, new.tokenizer)
+        if unlike:
+            raise self._holds_another(unlike)
 
     def begin(self, identity: Identity, config: Mapping[str, Any]) -> None:
         self._replace(_IDENTITY, identity.model_dump_json(indent=2))
         (self.path / "records").mkdir(exist_ok=True)
         YAML().dump(dict(config), text := io.StringIO())
-        self._replace("evaluate_config.yaml", text.getvalue())
+        self._replace(_CONFIG, text.getvalue())
+
+    def config(self) -> dict[str, Any]:
+        """The config that it was last played with, less its secrets."""
+        return read_yaml_file(self.path / _CONFIG) if (self.path / _CONFIG).is_file() else {}
 
     def record_path(self, setup: Setup) -> Path:
         return self.path / "records" / f"{setup.match_id}.jsonl"
@@ -121,10 +136,8 @@ class EvaluationFolder:
         summary = self._summary()
         return summary.complete and summary.num_scheduled == len(self.samples())
 
-    def policy_share(self) -> float:
-        """Below 1 where a bot stood in for replies that came too late."""
-        share = self._summary().results.get("all", {}).get("policy_share")
-        return 1 if share is None else share
+    def overall_results(self) -> dict[str, Any]:
+        return self._summary().results.get("all", {})
 
     def _summary(self) -> _Summary:
         try:
@@ -149,6 +162,12 @@ class EvaluationFolder:
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         self._replace("metrics.json", json.dumps(metrics, indent=2))
+
+    def _holds_another(self, unlike: Iterable[str]) -> SetupError:
+        return SetupError(
+            f"{self.path} holds a different evaluation: {'; '.join(dict.fromkeys(unlike))}. "
+            "Name a new folder, on the command line with --env.data_dir_to_save_evals."
+        )
 
     def _replace(self, name: str, text: str) -> None:
         partial = self.path / f".{name}.partial"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config, EnvConfig
 from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
 from envs.core.record import Stored
 from envs.core.spec import GameSpec
@@ -23,48 +24,59 @@ class Identity(Stored):
     opponents: dict[str, list[Any]]
     policy: dict[str, Any]
     schedule: dict[str, Any]
-    # These two are not compared: the first may grow, and the second is known only once the policy has answered.
+    # It may grow from one sitting to the next.
     episodes: int
+    # These are filled in once the policy has been connected. See corrections.py for `revision`.
     transcript: str | None = None
+    tokenizer: str | None = None
+    revision: int = 0
 
 
 def identity_of(
-    spec: GameSpec[Any], config: Config[EnvConfig], lineups: Mapping[str, Sequence[str]], prompts_hash: str
+    spec: GameSpec[Any],
+    config: Config[EnvConfig],
+    lineups: Mapping[str, Sequence[str]],
+    prompts_hash: str,
+    callables: Mapping[str, str] | None = None,
 ) -> Identity:
+    """`callables` has the name of the function behind each player that is one."""
     public: dict[str, Any] = config.public()
-    env = public["env"]
+    env = dict(config.env)
 
     def player(name: str) -> dict[str, Any]:
         bot = env["policy"] if name == POLICY else name
-        if bot in spec.bots:
+        if callables and name in callables:
+            facts = {"model_name": callables[name], "max_reply_tokens": env["max_reply_tokens"]}
+        elif bot in spec.bots:
             return {"bot": bot}
-        entry = (public["openai"] if name == POLICY else public["models"][name])[0]
-        facts = {key: entry[key] for key in _OF_A_MODEL}
-        facts |= {"max_reply_tokens": entry["max_reply_tokens"] or env["max_reply_tokens"]}
-        if entry["model_name"] == UNNAMED_MODEL:
-            facts["base_url"] = entry["base_url"]
+        else:
+            entry = (public["openai"] if name == POLICY else public["models"][name])[0]
+            facts = {key: entry[key] for key in _OF_A_MODEL}
+            facts |= {"max_reply_tokens": entry["max_reply_tokens"] or env["max_reply_tokens"]}
+            if entry["model_name"] == UNNAMED_MODEL:
+                facts["base_url"] = entry["base_url"]
         if name == POLICY:
             facts |= {key: env[key] for key in ("tokenizer_name", "max_token_length", "transcript", "checkpoint_step")}
         return facts | {"prompts": prompts_hash, "chat_template_kwargs": config.env.template_kwargs}
 
     return Identity(
         game=spec.name,
-        rules={name: env[name] for name in (*spec.own_settings, "invalid_penalty")},
+        rules={name: value for name, value in public["env"].items() if name in (*spec.own_settings, "invalid_penalty")},
         opponents={label: [player(name) for name in lineup] for label, lineup in lineups.items()},
         policy=player(POLICY) | {"checkpoint_step": env["checkpoint_step"]},
         schedule={
             "seed": env["seed"],
-            "training_seats": list(spec.seats_in(config.env))
-            if env["training_seats"] == ["rotate"]
-            else env["training_seats"],
+            "training_seats": list(
+                spec.seats_in(config.env) if env["training_seats"] == ("rotate",) else env["training_seats"]
+            ),
         },
         episodes=env["eval_episodes"],
     )
 
 
 def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[str]:
-    """A setting that an earlier release did not have was then as its default is."""
-    defaults = spec.config().model_dump(mode="json", include=set(spec.own_settings))
+    """How the rules of two evaluations differ. A setting that an earlier release lacked was then as its default is."""
+    defaults = spec.config.model_construct().model_dump(mode="json", include=set(spec.own_settings), warnings=False)
     if old.game != new.game:
         return list(differences("game", old.game, new.game))
     return list(differences("", defaults | old.rules, defaults | new.rules))

@@ -6,7 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from envs.core.config.schema import EnvConfig, Names, seats_field
+from envs.core.config.parts import Names, seats_field
+from envs.core.config.schema import EnvConfig
 from proxy.endpoint import UserPath
 
 

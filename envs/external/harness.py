@@ -44,62 +44,69 @@ class Harnesses:
             self._said.add(topic)
             log.log(level, "%s", message)
 
-    async def play(self, table: DrivenMatch) -> dict[Seat, Standing]:
-        env: ExternalConfig = table.config.env
-        env.harness_dir.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"{table.setup.match_id}-", dir=env.harness_dir)).absolute()
-        guest, keep = _HarnessCalls(table, self), env.keep_harness_dirs
+    async def play(self, match: DrivenMatch) -> dict[Seat, Standing]:
+        env: ExternalConfig = match.config.env
+        folder = _new_folder(env, match.setup.match_id)
+        calls, keep = _HarnessCalls(match, self), env.keep_harness_dirs
         try:
-            await self._run(table, guest, folder)
-            self._check_called(table, guest)
-            scores = await asyncio.to_thread(read_scores, folder, env.scorer, table.setup.policy_seats)
+            await self._run(match, calls, folder)
+            self._check_called(match, calls)
+            scores = await asyncio.to_thread(read_scores, folder, env.scorer, match.setup.policy_seats)
         except (GaveUp, SetupError) as error:
             keep = True
             raise type(error)(f"{str(error).rstrip('.')}. The harness's output is in {folder / OUTPUT}") from None
         finally:
             if not keep:
                 shutil.rmtree(folder, ignore_errors=True)
-        return standings_of(scores, guest.counts)
+        return standings_of(scores, calls.counts)
 
-    async def _run(self, table: DrivenMatch, guest: "_HarnessCalls", folder: Path) -> None:
-        env: ExternalConfig = table.config.env
+    async def _run(self, match: DrivenMatch, calls: "_HarnessCalls", folder: Path) -> None:
+        env: ExternalConfig = match.config.env
         # Small enough for any generator, and still even for training and odd for evaluation.
-        seed = str(table.setup.seed % 2**31)
-        with self._front.admit(guest) as key:
+        seed = str(match.setup.seed % 2**31)
+        with self._front.admit(calls) as key:
             url = self._front.base_url
             arguments = arguments_for(
                 env.command, {"seed": seed, "base_url": url, "api_key": key, "dir": str(folder), "cwd": str(Path.cwd())}
             )
             variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": key, "TURNHALL_SEED": seed}
-            environment = environment_for(table.config, variables | {"TURNHALL_RESULT": str(folder / RESULT)})
+            environment = environment_for(match.config, variables | {"TURNHALL_RESULT": str(folder / RESULT)})
             async with running(arguments, folder, environment) as process:
-                endings: list[asyncio.Future[Any]] = [asyncio.create_task(process.wait()), guest.failed]
+                endings: list[asyncio.Future[Any]] = [asyncio.create_task(process.wait()), calls.failed]
                 ended, _ = await asyncio.wait(endings, timeout=env.match_timeout, return_when=asyncio.FIRST_COMPLETED)
-        if guest.failed.done():
-            raise guest.failed.result()
+        if calls.failed.done():
+            raise calls.failed.result()
         if not ended:
             raise GaveUp(f"the harness was still running at match_timeout, {env.match_timeout:g} s")
         if process.returncode:
             raise GaveUp(f"the harness exited with status {process.returncode}")
 
-    def _check_called(self, table: DrivenMatch, guest: "_HarnessCalls") -> None:
-        self._ever_called.update(table.seats_asked)
-        for seat in table.setup.policy_seats:
-            if seat not in table.seats_asked:
-                seen = ", ".join(table.seats_asked[:20]) or "none, so check that it uses OPENAI_BASE_URL"
-                if guest.last_refusal:
-                    seen = f"{', '.join(table.seats_asked[:20]) or 'none'}. A request was refused: {guest.last_refusal}"
+    def _check_called(self, match: DrivenMatch, calls: "_HarnessCalls") -> None:
+        self._ever_called.update(match.seats_asked)
+        for seat in match.setup.policy_seats:
+            if seat not in match.seats_asked:
+                seen = ", ".join(match.seats_asked[:20]) or "none, so check that it uses OPENAI_BASE_URL"
+                if calls.last_refusal:
+                    seen = f"{', '.join(match.seats_asked[:20]) or 'none'}. A request was refused: {calls.last_refusal}"
                 # A seat that other matches have called is no misspelling, and must not end a run of days.
                 # A worker may be new and have seen none, so there the first cohort alone decides.
-                known = seat in self._ever_called or (table.config.env.workers and table.setup.cohort)
+                known = seat in self._ever_called or (match.config.env.workers and match.setup.cohort)
                 raise (GaveUp if known else SetupError)(
                     f"The trained seat {seat} was never called. Set training_seats to a name that was seen: {seen}"
                 )
 
 
+def _new_folder(env: ExternalConfig, match_id: str) -> Path:
+    """A match's folder. A run that is told to keep nothing, as an arena is at first, uses the system's place."""
+    if env.save_game_logs or env.keep_harness_dirs or "harness_dir" in env.model_fields_set:
+        env.harness_dir.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=f"{match_id}-", dir=env.harness_dir)).absolute()
+    return Path(tempfile.mkdtemp(prefix=f"turnhall-{match_id}-"))
+
+
 class _HarnessCalls:
-    def __init__(self, table: DrivenMatch, harnesses: Harnesses) -> None:
-        self._table = table
+    def __init__(self, match: DrivenMatch, harnesses: Harnesses) -> None:
+        self._match = match
         self._harnesses = harnesses
         self.counts = dict.fromkeys(("prompts_too_long", "calls_refused", "calls_abandoned"), 0.0)
         self.last_refusal = ""
@@ -107,11 +114,11 @@ class _HarnessCalls:
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
     def models(self) -> list[str]:
-        return list(dict.fromkeys([*self._table.setup.players, *self._table.seats_asked]))
+        return list(dict.fromkeys([*self._match.setup.players, *self._match.seats_asked]))
 
     async def complete(self, request: ChatRequest) -> tuple[Completion, Callable[[], None]]:
         seat, given = request.model, request.model_dump(include=_SAMPLING | _CONSTRAINTS | _LIMITS, exclude_none=True)
-        if given and seat in self._table.setup.policy_seats:
+        if given and seat in self._match.setup.policy_seats:
             self._harnesses.say_once(
                 "overridden",
                 logging.INFO,
@@ -123,10 +130,10 @@ class _HarnessCalls:
             {name: value for name, value in given.items() if name in _CONSTRAINTS},
         )
         try:
-            answer = await self._table.ask(seat, request.chat(), options)
+            answer = await self._match.ask(seat, request.chat(), options)
         except asyncio.CancelledError:
-            if self._table.outwaited:
-                self._fail(GaveUp(f"the harness gave up a call while {self._table.outwaited} was failing or down"))
+            if self._match.outwaited:
+                self._fail(GaveUp(f"the harness gave up a call while {self._match.outwaited} was failing or down"))
             self._count(
                 "calls_abandoned",
                 "A harness left before its reply came. That selects against long replies: raise its timeout.",
@@ -147,7 +154,7 @@ class _HarnessCalls:
 
         def delivered() -> None:
             try:
-                self._table.delivered(answer)
+                self._match.delivered(answer)
             except Exception as error:  # A reply that was sent but not recorded would leave a hole in its row.
                 self._fail(error)
 

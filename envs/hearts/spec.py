@@ -11,7 +11,7 @@ from envs.hearts.decision import largest_decisions
 from envs.hearts.drawing import DRAWING
 from envs.hearts.engine import load_rules
 from envs.hearts.game import Hearts
-from envs.hearts.remote import REMOTE
+from envs.hearts.remote import REMOTE, caveat
 
 SPEC = GameSpec(
     name="hearts",
@@ -27,4 +27,5 @@ SPEC = GameSpec(
     prepare=load_rules,
     commands={"remote": REMOTE},
     drawing=DRAWING,
+    caveat=caveat,
 )

@@ -2,7 +2,8 @@
 
 from pydantic import Field, model_validator
 
-from envs.core.config.schema import EnvConfig, Lineup, Names
+from envs.core.config.parts import Lineup, Names
+from envs.core.config.schema import EnvConfig
 from envs.papersseum.arena import LONGEST_MATCH_SECONDS
 
 _MIXES = (

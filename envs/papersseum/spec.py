@@ -11,6 +11,12 @@ from envs.papersseum.extra import require_engine
 from envs.papersseum.game import open_game
 from envs.papersseum.largest import largest_decisions
 from envs.papersseum.replay_file import to_replay
+from envs.papersseum.workers import WORKERS
+
+
+async def _release() -> None:
+    await WORKERS.stop_idle()
+
 
 SPEC = GameSpec(
     name="papersseum",
@@ -26,5 +32,6 @@ SPEC = GameSpec(
     forks=True,
     export=to_replay,
     prepare=lambda env: require_engine(),
+    release=_release,
     drawing=DRAWING,
 )

@@ -11,7 +11,7 @@ import os
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from queue import Empty, LifoQueue
 
@@ -50,10 +50,18 @@ class Workers:
     def __init__(self, most: int) -> None:
         self._threads = ThreadPoolExecutor(most, "papersseum")
         self._idle: LifoQueue[_Worker] = LifoQueue()
+        self._running: set[Future[Played]] = set()
         atexit.register(self.close_idle)
 
     async def run(self, job: Opening | Period) -> Played:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, job)
+        self._running.add(running := self._threads.submit(self._run, job))
+        running.add_done_callback(self._running.discard)
+        return await asyncio.wrap_future(running)
+
+    async def stop_idle(self) -> None:
+        """End the idle workers, once the jobs of any matches that were abandoned have run out."""
+        await asyncio.to_thread(wait, self._running.copy())
+        self.close_idle()
 
     def close_idle(self) -> None:
         with suppress(Empty):

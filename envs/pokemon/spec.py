@@ -14,6 +14,10 @@ def _prepare(config: PokemonConfig) -> None:
     POOL.prepare()
 
 
+async def _release() -> None:
+    await POOL.stop_idle()
+
+
 SPEC = GameSpec(
     name="pokemon",
     summary="Pokémon Showdown random battles, for training and evaluating language models.",
@@ -26,5 +30,6 @@ SPEC = GameSpec(
     mirrored=True,
     forks=True,
     prepare=_prepare,
+    release=_release,
     drawing=DRAWING,
 )

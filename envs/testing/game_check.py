@@ -1,30 +1,33 @@
 """`check_game`: play a game at random, and hold it to the rules that exact data depends on."""
 
-import asyncio
 import itertools
 import json
 import os
+import pickle
 import random
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from envs.core.bot_player import BotPlayer
+from envs.core.config.schema import Config, EnvConfig, for_game
 from envs.core.config.source import ConfigSource
 from envs.core.game import Decision, Forkable, Game
 from envs.core.players import Play
 from envs.core.prompts import Prompts
-from envs.core.record import Record, read_record
+from envs.core.record import Record
 from envs.core.rehearsal import replay_step, scratch_match
 from envs.core.spec import GameSpec
+from envs.core.tasks import run_blocking
 from envs.run.models.limits import SLACK, barest_prompts
+from envs.run.models.tokenizers import Tokenizers
 from envs.testing.random_play import play_at_random, transcript_of
 from proxy.calls import Messages
-from proxy.tokens.template import ChatTemplate, load_tokenizer
 
 _GARBAGE = ("", " \n", "\x00\x1b[0m \U0001f991", "{[<(" * 2000, "Lorem ipsum dolor.", "</script><|im_end|>")
 # Without a tokenizer. Text in capitals and symbols, as games' is, comes near this.
@@ -33,27 +36,28 @@ _SECOND_PROCESS = "TURNHALL_CHECKING"
 
 
 class BrokenRule(AssertionError):
-    """The message states the rule, and where the game broke it."""
+    """A rule that a game breaks. The message states it, and where."""
 
 
 def check(spec: GameSpec[Any], settings: Mapping[str, Any], matches: int) -> None:
+    if _SECOND_PROCESS in os.environ:
+        raise SystemExit('check_game was called as its script was loaded. Put it under `if __name__ == "__main__"`.')
+    # Before any play, which might change what the game's module holds.
+    job = pickle.dumps((sys.path, _home_of(spec) or _pickled(spec), cloudpickle.dumps(dict(settings)), matches))
     config = ConfigSource(spec).build({"env": dict(settings)})[0]
-    spec.prepare(config.env)
-    checker = _Checker(spec, config.env)
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{seed}.jsonl") for seed in range(matches)]
-        for seed, path in enumerate(paths):
-            with _rule("A game must play to its end, with frames of JSON and finite scores", f"seed {seed}"):
-                asyncio.run(play_at_random(spec, config, seed, path))
-        records = [read_record(path) for path in paths]
-    _check_another_process(spec, settings, records)
+    spec.prepare(for_game(config.env))
+    checker, records = _Checker(spec, config), []
+    for seed in range(matches):
+        with _rule("A game must play to its end, with frames of JSON and finite scores", f"seed {seed}"):
+            records.append(run_blocking(play_at_random(spec, config, seed)))
+    _check_another_process(job, records)
     for record in records:
-        asyncio.run(checker.replay(record))
+        run_blocking(checker.replay(record))
 
 
 @contextmanager
 def _rule(rule: str, place: str) -> Iterator[None]:
-    """Whatever goes wrong inside breaks this rule."""
+    """Report whatever goes wrong inside as a breach of this rule."""
     try:
         yield
     except BrokenRule:
@@ -64,7 +68,7 @@ def _rule(rule: str, place: str) -> Iterator[None]:
 
 
 class _Breach(Exception):
-    pass
+    """How a rule was broken, before it is known which and where."""
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -72,21 +76,30 @@ def _require(holds: object, otherwise: str) -> None:
         raise _Breach(otherwise)
 
 
-def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], records: list[Record]) -> None:
-    if _SECOND_PROCESS in os.environ:
-        raise SystemExit('check_game was called as its script was loaded. Put it under `if __name__ == "__main__"`.')
+def _home_of(spec: GameSpec[Any]) -> tuple[str, str] | None:
+    """A module or script that holds the spec, and its name there. One from a notebook has none."""
     homes = [
-        (module.__spec__.name if module.__spec__ else module.__file__, name)
+        (module.__spec__.name if module.__spec__ else str(module.__file__), name)
         for module in list(sys.modules.values())
-        if getattr(module, "__file__", None)
+        if Path(getattr(module, "__dict__", {}).get("__file__") or "").is_file()
         for name, value in list(vars(module).items())
         if value is spec
     ]
-    if not homes:
-        raise ValueError("check_game must find the spec from another process. Assign it to a name in a module.")
     # A script only as a last resort, since loading it runs it.
-    home = min(homes, key=lambda home: str(home[0]).endswith(("__main__", ".py")))
-    job = json.dumps({"path": sys.path, "home": home, "settings": settings, "matches": len(records)}, default=str)
+    return min(homes, key=lambda home: home[0].endswith(("__main__", ".py")), default=None)
+
+
+def _pickled(spec: GameSpec[Any]) -> bytes:
+    try:
+        pickled: bytes = cloudpickle.dumps(spec)
+    except Exception as error:  # A user's game can hold anything.
+        raise ValueError(
+            f"check_game cannot send the game to a second process ({error}). Assign its spec to a name in a module."
+        ) from None
+    return pickled
+
+
+def _check_another_process(job: bytes, records: list[Record]) -> None:
     hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     rule = "One seed must give one match in any process: use no global random state, clock or order of a set"
     with _rule(rule, "a second process"):
@@ -94,23 +107,27 @@ def _check_another_process(spec: GameSpec[Any], settings: Mapping[str, Any], rec
             [sys.executable, "-m", "envs.testing.random_play"],
             input=job,
             capture_output=True,
-            text=True,
             env=os.environ | {"PYTHONHASHSEED": hash_seed, _SECOND_PROCESS: "1"},
         )
-        _require(other.returncode == 0, f"it failed with {other.stderr[-500:]}")
+        _require(other.returncode == 0, f"it failed with {other.stderr[-500:].decode(errors='replace')}")
         for record, theirs in zip(records, json.loads(other.stdout.splitlines()[-1]), strict=True):
             for ours, their in zip(transcript_of(record), theirs, strict=False):
                 _require(ours == their, f"seed {record.setup.seed} went otherwise from {ours.partition(':')[0]}")
 
 
 class _Checker:
-    def __init__(self, spec: GameSpec[Any], env: Any) -> None:
-        self._spec, self._env = spec, env
+    """The checks that are made as a record is played again."""
+
+    def __init__(self, spec: GameSpec[Any], config: Config[EnvConfig]) -> None:
+        self._spec = spec
+        self._env = env = config.env
         self._bots = {name: BotPlayer(bot) for name, bot in spec.bots.items()}
         self._prompts = Prompts(spec.prompts_dir, env.prompts_dir)
-        self._template = env.tokenizer_name and ChatTemplate(load_tokenizer(env.tokenizer_name), env.template_kwargs)
+        self._template = Tokenizers(config).of_policy()
         with _rule("The largest bare prompt and a reply must fit max_token_length", "start-up"):
-            self._bound = max(map(self._size, barest_prompts(spec.largest_decisions(env, self._prompts)))) * SLACK
+            self._bound = (
+                max(map(self._size, barest_prompts(spec.largest_decisions(for_game(env), self._prompts)))) * SLACK
+            )
             _require(self._bound + env.max_reply_tokens <= env.max_token_length, f"it takes {self._bound:.0f} tokens")
 
     async def replay(self, record: Record) -> None:

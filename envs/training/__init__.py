@@ -1,1 +1,1 @@
-"""Records to rows to groups. Everything here is pure."""
+"""Records to rows, scores and metrics. Everything here is pure."""

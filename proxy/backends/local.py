@@ -16,7 +16,7 @@ from proxy.backends.local_sampler import sample_batch
 from proxy.calls import Reply, Request, exact_reply
 from proxy.endpoint import Endpoint
 from proxy.errors import CallError, Failed, SetupError
-from proxy.tokens.template import LOADING, quiet_transformers
+from proxy.tokens.loading import loading_quietly
 
 log = logging.getLogger(__name__)
 
@@ -60,16 +60,15 @@ class LocalBackend(Backend):
             await self._worker
 
     def _load_model(self) -> Any:
-        with LOADING:
-            quiet_transformers()
-            from transformers import AutoModelForCausalLM
-
         on_gpu = torch.cuda.is_available()
         try:
             # Half precision is slow on most CPUs, and its logprobs depend on the batch.
-            model: Any = AutoModelForCausalLM.from_pretrained(
-                self.model_name, dtype="auto" if on_gpu else torch.float32
-            )
+            with loading_quietly():
+                from transformers import AutoModelForCausalLM
+
+                model: Any = AutoModelForCausalLM.from_pretrained(
+                    self.model_name, dtype="auto" if on_gpu else torch.float32
+                )
         except (OSError, ValueError) as error:
             raise SetupError(
                 f"cannot load {self.model_name!r} ({str(error).splitlines()[0]}); "

@@ -10,10 +10,8 @@ from proxy.backends.http import Http
 from proxy.calls import Reply, Request, read_finish
 from proxy.endpoint import UNNAMED_MODEL, Endpoint
 from proxy.errors import Refused, SetupError
+from proxy.tokens.template import escaped
 
-# The server applies its own template, and would turn these into control tokens.
-_CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?(?:s|think|bos|eos|start_of_turn|end_of_turn)>)|\[(?=/?INST\])")
-_ZERO_WIDTH_SPACE = "\u200b"
 _ADAPTER_STEP = re.compile(r"step[-_]?(\d+)$")
 
 
@@ -99,13 +97,8 @@ class OpenAiBackend(Backend):
         )
 
     def chat_body(self, request: Request) -> dict[str, Any]:
-        messages = [
-            {**message, "content": _CONTROL_TOKEN.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", message["content"])}
-            for message in request.messages
-        ]
-        body = {"model": self.adapter or self.model_name, "messages": messages} | request.sampling.portable(
-            request.seed
-        )
+        body = {"model": self.adapter or self.model_name, "messages": escaped(request.messages)}
+        body |= request.sampling.portable(request.seed)
         if self.endpoint.reasoning_effort:
             body["reasoning_effort"] = self.endpoint.reasoning_effort
         return {**body, **request.extra, **self.endpoint.extra_body}

@@ -31,7 +31,7 @@ class KeyHolder(Protocol):
 class Front:
     def __init__(self) -> None:
         self.base_url = ""
-        self._guests: dict[str, tuple[KeyHolder, set[asyncio.Task[object]]]] = {}
+        self._holders: dict[str, tuple[KeyHolder, set[asyncio.Task[object]]]] = {}
         app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors_in_openai_s_shape])
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_get("/v1/models", self._models)
@@ -49,21 +49,21 @@ class Front:
         await self._runner.cleanup()
 
     @contextmanager
-    def admit(self, guest: KeyHolder) -> Iterator[str]:
+    def admit(self, holder: KeyHolder) -> Iterator[str]:
         """A key, which dies on leaving, and with it the requests that are still open under it."""
         key = f"sk-match-{secrets.token_urlsafe(24)}"
-        self._guests[key] = (guest, set())
+        self._holders[key] = (holder, set())
         try:
             yield key
         finally:
-            for request in self._guests.pop(key)[1]:
+            for request in self._holders.pop(key)[1]:
                 request.cancel()
 
     def _admitted(self, request: web.Request) -> tuple[KeyHolder, set[asyncio.Task[object]]]:
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or key not in self._guests:
+        if scheme.lower() != "bearer" or key not in self._holders:
             raise ApiError(401, "This key is wrong, or its match is over. Use OPENAI_API_KEY.", code="invalid_api_key")
-        return self._guests[key]
+        return self._holders[key]
 
     async def _models(self, request: web.Request) -> web.Response:
         names = self._admitted(request)[0].models()
@@ -71,7 +71,7 @@ class Front:
         return web.json_response({"object": "list", "data": data})
 
     async def _chat(self, request: web.Request) -> web.StreamResponse:
-        guest, open_requests = self._admitted(request)
+        holder, open_requests = self._admitted(request)
         task = asyncio.current_task()
         assert task
         open_requests.add(task)
@@ -79,9 +79,9 @@ class Front:
             try:
                 asked = read_request(await _body(request))
             except ApiError as error:
-                guest.refused(error)
+                holder.refused(error)
                 raise
-            completion, on_sent = await guest.complete(asked)
+            completion, on_sent = await holder.complete(asked)
             # A stream is sent once the reply is whole: half of one could be neither retried nor trained on.
             body, kind = (as_events, "text/event-stream") if asked.stream else (as_body, "application/json")
             response = web.Response(body=body(asked, completion), content_type=kind)

@@ -25,7 +25,7 @@ async def connect_replicas(
         outcomes = await asyncio.gather(*map(first_contact, replicas))
         faults = {replica: fault for replica, fault in zip(replicas, outcomes, strict=True) if fault}
         wrong = {replica: fault for replica, fault in faults.items() if isinstance(fault, SetupError)}
-        if wrong or len(faults) == len(replicas) or (faults and need_all):
+        if faults and (wrong or need_all or len(faults) == len(replicas)):
             causes = "; ".join(f"{replica.label}: {fault}" for replica, fault in (wrong or faults).items())
             if wrong:
                 text_only = any(isinstance(fault, TextOnly) for fault in wrong.values())

@@ -3,24 +3,30 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Generic
 
 from pydantic import JsonValue
+from typing_extensions import TypeVar
 
-from proxy.calls import Caller, Messages, Reply, Request, Served
+from proxy.calls import Caller, Messages, Reply, Request, Sampler, Served
 from proxy.endpoint import Sampling
 from proxy.errors import GaveUp, PromptTooLong
-from proxy.routing.pool import Pool
 from proxy.tokens.template import ChatTemplate, as_text
 from proxy.tokens.transcript import Prompt, Transcript
 
 _OPEN_THINKING = re.compile(r"<think(ing)?>\s*\Z")
 
+SomeSampler = TypeVar("SomeSampler", bound=Sampler, covariant=True, default=Sampler)
+
 
 @dataclass(frozen=True)
-class Model:
-    """With a `template`, its rows can grow, up to `token_limit`. It needs one to be sampled `by_ids`."""
+class Model(Generic[SomeSampler]):
+    """A language model: its sampler, and how it is prompted.
 
-    pool: Pool
+    With a `template`, its rows can grow, up to `token_limit`. It needs one to be sampled `by_ids`.
+    """
+
+    sampler: SomeSampler
     sampling: Sampling
     max_reply_tokens: int
     token_limit: int
@@ -59,10 +65,11 @@ class Chat:
 
     async def ask(self, wordings: Iterable[Messages], seed: int, turn: str = "") -> Exchange:
         """Sample a reply to the first of `wordings` that fits. Raises GaveUp if there is to be none."""
-        request = Request(self._model.max_reply_tokens, self._model.sampling, seed, turn=turn)
         cause = f"it exceeds {self._model.token_limit} tokens with its reply"
         for shed, messages in enumerate(wordings):
             for prompt in self._placings(messages):
+                row = prompt.row if prompt else self._calls
+                request = Request(self._model.max_reply_tokens, self._model.sampling, seed, turn=turn, row=row)
                 try:
                     exchange = await sample(self._model, self._caller, request, messages, prompt)
                 except PromptTooLong as error:
@@ -71,8 +78,8 @@ class Chat:
                 if prompt and self._transcript:
                     self._transcript.take(prompt, exchange.served.reply)
                 self._calls += 1
-                return replace(exchange, shed=shed, row=prompt.row if prompt else self._calls - 1)
-        raise GaveUp(f"even the shortest prompt is too long for {self._model.pool.name}: {cause}")
+                return replace(exchange, shed=shed, row=row)
+        raise GaveUp(f"even the shortest prompt is too long for {self._model.sampler.name}: {cause}")
 
     def _placings(self, messages: Messages) -> Iterator[Prompt | None]:
         """A server's context may be smaller than we know, and a new row comes before a shorter wording."""
@@ -93,13 +100,15 @@ class Chat:
 async def sample(model: Model, caller: Caller, request: Request, messages: Messages, prompt: Prompt | None) -> Exchange:
     """One call for `messages`, or for `prompt` where a transcript has placed them in a row."""
     if prompt and model.template and model.by_ids:
-        served = await model.pool.call(replace(request, ids=prompt.ids, stop_ids=model.template.stop_ids), caller)
+        request = replace(request, ids=prompt.ids, stop_ids=model.template.stop_ids, messages=prompt.messages)
+        served = await model.sampler.call(request, caller)
+        if not served.reply.ids:  # A user's callable may answer in text.
+            return Exchange(messages, served, served.reply.text, thinking_opened=False)
         text, _ = model.template.split_reply(served.reply.ids, stopped=served.reply.finish == "stop")
-        return Exchange(
-            messages, served, text, bool(_OPEN_THINKING.search(prompt.text[-40:])), prompt.ids[prompt.known :]
-        )
+        opened = bool(_OPEN_THINKING.search(prompt.text[-40:]))
+        return Exchange(messages, served, text, opened, prompt.ids[prompt.reported :])
     chat = as_text(prompt.messages) if prompt else messages
-    served = await model.pool.call(replace(request, messages=chat, template_kwargs=model.template_kwargs), caller)
+    served = await model.sampler.call(replace(request, messages=chat, template_kwargs=model.template_kwargs), caller)
     reply = served.reply
     # The server's template is out of sight. Where thinking was asked for and did not come back
     # apart, a reply that was cut off may be nothing but thinking.

@@ -47,7 +47,8 @@ class Conversations:
     async def draft(self, messages: Messages, request: Request, extra: Mapping[str, Any]) -> Draft:
         """Raises PromptTooLong if `messages` and a reply cannot fit."""
         extends, transcript, prompt = self._place(list(messages))
-        exchange = await sample(self.model, self.caller, replace(request, extra=extra), messages, prompt)
+        request = replace(request, extra=extra, row=extends.number if extends else self._rows)
+        exchange = await sample(self.model, self.caller, request, messages, prompt)
         return Draft(exchange, len(messages) - (len(extends.chat) if extends else 0), prompt, transcript, extends)
 
     def keep(self, draft: Draft, shown: str) -> Draft:

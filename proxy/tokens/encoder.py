@@ -22,7 +22,7 @@ Encode = Callable[[str], list[int]]
 
 def encoder_for(tokenizer: Any) -> Encode:
     def whole(text: str) -> list[int]:
-        ids: list[int] = tokenizer.encode(text, add_special_tokens=False)
+        ids: list[int] = tokenizer.encode(text, add_special_tokens=False, verbose=False)
         return ids
 
     if not _splits_at_cuts(tokenizer):

@@ -1,72 +1,47 @@
 """Chat messages to token ids, such that a message's text never becomes a control token."""
 
-import logging
 import re
-import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from jinja2 import TemplateError
 from pydantic import JsonValue
 
 from proxy.calls import Message, Messages
-from proxy.errors import SetupError, TemplateRefused
+from proxy.errors import TemplateRefused
 from proxy.tokens.encoder import encoder_for
 
 # A Unicode noncharacter. Text is encoded in pieces, split here, so no token can span one.
 _SEAM = "\ufdd0"
 # Qwen3's <think> is an added token that is not marked special; a run of spaces may be one too.
 _MARKUP = re.compile(r"<.+>|\[.+\]")
-
-
-LOADING = threading.Lock()
-
-
-def quiet_transformers() -> None:
-    """Its advice and progress bars would break into our status lines."""
-    logging.getLogger("transformers").addFilter(lambda record: record.levelno >= logging.ERROR)
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-
-
-def load_tokenizer(name: str) -> Any:
-    # transformers imports its parts lazily, which goes wrong in two threads at once.
-    with LOADING:
-        return _load_tokenizer(name)
-
-
-@cache
-def _load_tokenizer(name: str) -> Any:
-    quiet_transformers()
-    from transformers import AutoTokenizer
-
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise SetupError(
-            f"Cannot load the tokenizer {name!r} ({str(error).splitlines()[0]}). "
-            "Set tokenizer_name to the model's Hugging Face name, or to a folder that holds its tokenizer."
-        ) from None
-    if not tokenizer.chat_template or tokenizer.eos_token_id is None:
-        raise SetupError(
-            f"The tokenizer {name!r} has no chat template or no end token. Set tokenizer_name to that of a chat model."
-        )
-    return tokenizer
+# The common spellings of control tokens, for where the tokenizer is out of sight.
+_COMMON_CONTROL = re.compile(r"<(?=[|｜]|/?(?:s|think|bos|eos|start_of_turn|end_of_turn)>)|\[(?=/?INST\])")
+_ZERO_WIDTH_SPACE = "\u200b"
 
 
 def as_text(messages: Messages) -> list[Message]:
-    """Undoes `ChatTemplate.as_data`."""
+    """The messages as they were before `ChatTemplate.as_data`."""
     return [Message(role=message["role"], content=message["content"].replace(_SEAM, "")) for message in messages]
 
 
+def escaped(messages: Messages) -> list[Message]:
+    """The messages for someone else's chat template: a zero-width space breaks each control token that they spell."""
+
+    def escape(text: str) -> str:
+        return _COMMON_CONTROL.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text).replace(_SEAM, _ZERO_WIDTH_SPACE)
+
+    return [Message(role=message["role"], content=escape(message["content"])) for message in messages]
+
+
 class ChatTemplate:
+    """A model's tokenizer with its chat template, and the variables that the template is given."""
+
     def __init__(self, tokenizer: Any, kwargs: Mapping[str, JsonValue]) -> None:
         self._tokenizer = tokenizer
         self._kwargs = kwargs
+        self.name: str = tokenizer.name_or_path
         self._encode = encoder_for(tokenizer)
         self._decoded: tuple[list[int], str] = [], ""
         self._end_token: str = tokenizer.eos_token

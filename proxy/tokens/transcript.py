@@ -18,6 +18,8 @@ class Prompt:
     ids: list[int]
     # How many of `ids` the row already holds.
     known: int
+    # How many of those its calls have reported. It is fewer where the last replies came as text.
+    reported: int
 
 
 class Transcript:
@@ -31,6 +33,7 @@ class Transcript:
         self._messages: list[Message] = []
         self._text = ""
         self._ids: list[int] = []
+        self._reported = 0
 
     def prompt_for(self, messages: Messages) -> Prompt | None:
         """`messages` in the current row if they can follow it, else in a new one; None if too long."""
@@ -41,7 +44,7 @@ class Transcript:
         safe = self._template.as_data(messages)
         text = self._template.render(safe)
         ids = self._template.encode(text)
-        return Prompt(self._row + 1, safe, text, ids, 0) if len(ids) <= self._room else None
+        return Prompt(self._row + 1, safe, text, ids, 0, 0) if len(ids) <= self._room else None
 
     def extended(self, messages: Messages) -> Prompt | None:
         """The current row with `messages` after it; None if the template rewrites the row, or it would not fit."""
@@ -52,7 +55,7 @@ class Transcript:
         if not text.startswith(self._text):
             return None
         ids = self._ids + self._template.encode(text[len(self._text) :], continues=True)
-        return Prompt(self._row, history, text, ids, len(self._ids)) if len(ids) <= self._room else None
+        return Prompt(self._row, history, text, ids, len(self._ids), self._reported) if len(ids) <= self._room else None
 
     def branch(self) -> "Transcript":
         """A copy that can grow by itself. Its lists are shared, since none is ever changed in place."""
@@ -65,9 +68,12 @@ class Transcript:
             return
         text, ending = self._template.split_reply(reply.ids, stopped=reply.finish == "stop") if self._grow else ("", "")
         self._extend(prompt, text, ending, reply.ids)
+        self._reported = len(self._ids)
 
     def append_text(self, prompt: Prompt, text: str) -> None:
-        """Add a reply that came with no ids. Those made here only measure the row, and are never trained on."""
+        """Add a reply that came with no ids. Those made here are never trained on."""
+        text = self._template.as_data([Message(role="assistant", content=text)])[0]["content"]
+        self._reported = prompt.reported
         self._extend(prompt, text, "", self._template.encode(text, continues=True) if self._grow else ())
 
     def _extend(self, prompt: Prompt, text: str, ending: str, ids: Sequence[int]) -> None:

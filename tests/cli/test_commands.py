@@ -12,6 +12,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 import envs
 import envs.diplomacy
+import turnhall
 from envs.cli.main import main
 from envs.diplomacy.spec import SPEC
 from proxy.endpoint import Endpoint
@@ -31,6 +32,8 @@ def run(capsys):
 def test_the_public_names():
     manual = (ROOT / "docs" / "development.md").read_text()
     assert sorted(set(re.findall(r"`envs\.(?!diplomacy)(\w+)", manual))) == sorted(envs.__all__)
+    assert set(re.findall(r"`turnhall\.(?!games)(\w+)", manual)) | {*envs.__all__} == {*turnhall.__all__}
+    assert all(getattr(turnhall, name) is getattr(envs, name) for name in envs.__all__)
     assert envs.diplomacy.__all__ == ["Position", "read_orders"]
 
 

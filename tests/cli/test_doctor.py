@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 
 from envs.cli.doctor import doctor
 from envs.diplomacy.spec import SPEC
-from proxy.tokens.template import load_tokenizer
+from proxy.tokens.loading import load_tokenizer
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import load, play, records
 from tests.support.servers import RolloutServer, dead_url

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs.core.record import Call, End, Outcome, Record, Setup, Tokens
-from envs.training.groups import groups_of
-from envs.training.rows import MASKED
+from envs.run.sinks.atropos.groups import MASKED, groups_of
 
 ids = st.lists(st.integers(0, 999), min_size=1, max_size=4)
 rows = st.lists(st.lists(st.tuples(ids, ids), min_size=1, max_size=3), max_size=5)
@@ -36,7 +35,7 @@ def record_of(score, match_rows):
 
 
 def groups_for(cohort):
-    return groups_of([record_of(*match) for match in cohort], "ME", generation_params={}, with_messages=True)
+    return [*groups_of([record_of(*match) for match in cohort], "ME", generation_params={}, with_messages=True)]
 
 
 def as_a_trainer_sees(group):

@@ -13,7 +13,8 @@ from envs.diplomacy.decision import Orders
 from envs.diplomacy.game import Diplomacy
 from envs.diplomacy.spec import SPEC
 from envs.run.models.limits import barest_prompts
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 from tests.support.fake_endpoint import MODEL
 
 GOLDEN = Path(__file__).parent / "golden"

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from envs.hearts.cards import DECK, SEATS, Play
 from envs.hearts.decision import CardDecision, largest_decisions
 from envs.hearts.view import View
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 from tests.hearts.support import CONFIG, PROMPTS, cards, decisions_of, new_game
 from tests.support.fake_endpoint import MODEL
 

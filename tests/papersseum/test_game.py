@@ -13,7 +13,8 @@ from envs.papersseum.config import PapersseumConfig
 from envs.papersseum.decision import read_move
 from envs.papersseum.spec import SPEC
 from envs.run.models.limits import barest_prompts
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 from tests.papersseum.matches import MIXED, PROMPTS, opened, play_out, play_turn
 from tests.support.fake_endpoint import MODEL
 

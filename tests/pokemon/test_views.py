@@ -12,7 +12,8 @@ from envs.pokemon.dex import to_id
 from envs.pokemon.events import percent
 from envs.pokemon.observer import NO_ITEM
 from envs.pokemon.spec import SPEC
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 from tests.pokemon.battles import PROMPTS, battle, mon, prompt, say, staged, step
 from tests.support.fake_endpoint import MODEL
 

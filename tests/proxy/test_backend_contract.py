@@ -12,7 +12,8 @@ from examples.grpo_trainer import sampled_logprobs
 from proxy.calls import Caller, Message, Request
 from proxy.endpoint import Sampling
 from proxy.errors import Aborted, Down, Failed, Misaligned, PromptTooLong, Refused, SetupError
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 from tests.support.fake_endpoint import END_OF_TURN, MODEL
 from tests.support.gguf_model import write_gguf
 from tests.support.runs import cli, groups, write_config

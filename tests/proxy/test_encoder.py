@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerFast
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
 from proxy.tokens import encoder
-from proxy.tokens.template import load_tokenizer
+from proxy.tokens.loading import load_tokenizer
 from tests.support.fake_endpoint import MODEL
 
 PIECES = [

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxy.calls import Message, Reply
-from proxy.tokens.template import ChatTemplate, load_tokenizer
+from proxy.tokens.loading import load_tokenizer
+from proxy.tokens.template import ChatTemplate
 from proxy.tokens.transcript import Transcript
 from tests.support.fake_endpoint import END_OF_TURN, MODEL, odd_ids
 from tests.support.runs import play, records, trained_spans

@@ -11,7 +11,7 @@ from diplomacy import Game
 from diplomacy.utils.export import to_saved_game_format
 
 from envs import SetupError
-from envs.core.config.schema import Lineup
+from envs.core.config.parts import Lineup
 from envs.run.train.league import League
 from envs.run.train.process import process
 from tests.support.fake_endpoint import MODEL, play_from_menu

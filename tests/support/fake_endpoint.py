@@ -7,26 +7,18 @@ import asyncio
 import random
 import re
 import threading
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 
 from aiohttp import web
 
-from proxy.tokens.template import load_tokenizer
+from envs.testing.scripted import checksum_logprobs
+from proxy.tokens.loading import load_tokenizer
 from tests.support.wire_shapes import ROUTES
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 END_OF_TURN = 2
-
-
-def checksum_logprobs(ids):
-    logprobs, checksum = [], 0
-    for token in ids:
-        checksum = zlib.crc32(token.to_bytes(4), checksum)
-        logprobs.append(-(1 + checksum % 2**20) / 2**18)
-    return logprobs
 
 
 @cache

@@ -13,9 +13,9 @@ from wandb.proto import wandb_internal_pb2
 from envs import read_record
 from envs.core.config.source import ConfigSource
 from envs.diplomacy.spec import SPEC
+from envs.run.sinks.atropos.groups import MASKED
 from envs.run.train.process import process
-from envs.training.rows import MASKED
-from tests.support.fake_endpoint import checksum_logprobs
+from envs.testing.scripted import checksum_logprobs
 
 ONE_QUIET_YEAR = {"opponent_models": ["hold"], "max_game_turns": 1}
 QUICK = {"use_wandb": False, "total_steps": 1, "steps_per_eval": 0}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from envs.pokemon.simulator.install import ensure_installed
-from proxy.tokens.template import load_tokenizer
+from proxy.tokens.loading import load_tokenizer
 from tests.support.fake_endpoint import MODEL
 from tests.support.sandbox import sandbox, why_unavailable
 from tests.support.servers import program

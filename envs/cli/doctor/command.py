@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -10,15 +11,18 @@ from envs.cli.doctor.forecast import forecast
 from envs.cli.doctor.replica_exam import ReplicaExam
 from envs.cli.doctor.trial_match import trial_match
 from envs.cli.tables import stdout_console
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config, EnvConfig, for_game
 from envs.core.game import Decision
 from envs.core.rehearsal import rehearse
 from envs.core.spec import GameSpec
+from envs.run.assembly import Assembly
 from envs.run.models.limits import Limit, check_fit
-from envs.run.models.model_set import optional_template, seated_models
+from envs.run.models.model_set import endpoints_of
 from envs.run.play.runner import MatchRunner
 from envs.run.sinks.atropos.client import RolloutClient, ServerAway
-from envs.run.train.serve import check_batch, check_servable
+from envs.run.sinks.atropos.sink import check_batch
+from envs.run.train.serve import check_servable
 from envs.run.train.sizing import small_batch_warning
 from proxy.errors import SetupError
 from proxy.tokens.chat import Model
@@ -31,24 +35,8 @@ async def doctor(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     env = config.env
     logging.getLogger("proxy").setLevel(logging.ERROR)  # The table says it all, once.
     check_servable(env)
-    runner = MatchRunner(spec, env)
-    decision = await _first_decision(runner, env)
-    models = seated_models(config, [POLICY, *config.models])
-    exams = [ReplicaExam(env, name, endpoint) for name, endpoints in models.items() for endpoint in endpoints]
-    with suppress(SetupError):  # Its exam will say so. A download here must not count as a slow endpoint.
-        await asyncio.to_thread(optional_template, config)
-    deadline = asyncio.get_running_loop().time() + _EXAM_SECONDS
-    await asyncio.gather(*(exam.run(decision, runner.barest_prompts, deadline) for exam in exams))
-
-    played = {exam.name: exam for exam in exams if exam.exchange}
-    policy = played[POLICY].model if POLICY in played else None
-    findings = [finding for exam in exams for finding in exam.findings]
-    if spec.driver:
-        finding, expected = await trial_match(runner, config, deadline)
-        findings.append(finding)
-    else:
-        expected = await forecast(runner, env, played)
-    findings += await _rollout_server(runner, env, policy, expected[POLICY]["rows"])
+    async with Assembly(spec, config) as assembly:
+        findings, expected = await _examine(assembly)
 
     stdout_console().print(as_table(findings))
     source = "that match" if spec.driver else "a game among bots and the replies above"
@@ -60,10 +48,32 @@ async def doctor(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
     return int(failures > 0)
 
 
+async def _examine(assembly: Assembly) -> tuple[list[Finding], dict[str, Counter[str]]]:
+    """What the checks found, and what a cohort is expected to ask of each model."""
+    config, runner, env = assembly.config, assembly.runner, assembly.config.env
+    decision = await _first_decision(runner, env)
+    models = endpoints_of(config, [POLICY, *config.models])
+    exams = [ReplicaExam(assembly, name, endpoint) for name, endpoints in models.items() for endpoint in endpoints]
+    with suppress(SetupError):  # Its exam will say so. A download here must not count as a slow endpoint.
+        await asyncio.to_thread(assembly.tokenizers.of_policy)
+    deadline = asyncio.get_running_loop().time() + _EXAM_SECONDS
+    await asyncio.gather(*(exam.run(decision, runner.barest_prompts, deadline) for exam in exams))
+
+    played = {exam.name: exam for exam in exams if exam.exchange}
+    policy = played[POLICY].model if POLICY in played else None
+    findings = [finding for exam in exams for finding in exam.findings]
+    if assembly.spec.driver:
+        finding, expected = await trial_match(assembly, deadline)
+        findings.append(finding)
+    else:
+        expected = await forecast(runner, env, played)
+    return findings + await _rollout_server(runner, env, policy, expected[POLICY]["rows"]), expected
+
+
 async def _first_decision(runner: MatchRunner, env: EnvConfig) -> Decision[Any]:
     spec = runner.spec
     if spec.driver:
-        return next(iter(spec.largest_decisions(env, runner.prompts)))
+        return next(iter(spec.largest_decisions(for_game(env), runner.prompts)))
     async with aclosing(rehearse(spec, env, runner.prompts, {})) as turns:
         return (await anext(turns))[2]
 

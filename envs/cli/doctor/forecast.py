@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from envs.cli.doctor.replica_exam import ReplicaExam
 from envs.core.config.schema import EnvConfig
 from envs.core.rehearsal import rehearse
+from envs.core.seating import seat_players, trained_seats
 from envs.run.play.runner import MatchRunner
-from envs.run.train.scheduler import seat_players, trained_seats
 from proxy.calls import Messages
 from proxy.tokens.transcript import Transcript
 

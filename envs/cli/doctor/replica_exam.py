@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from envs.cli.doctor.findings import Finding, Verdict
-from envs.core.config.schema import POLICY, EnvConfig
+from envs.core.config.parts import POLICY
 from envs.core.game import Decision
 from envs.core.replies import after_thinking
+from envs.run.assembly import Assembly
+from envs.run.models.checks import check_trainable, reshaping_doubt
 from envs.run.models.limits import check_fit, check_text_fit, least_limit
-from envs.run.models.model_set import build_model, check_trainable, reshaping_doubt
+from envs.run.models.pools import model_of
 from proxy.calls import Caller, Message, Messages, Request
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import CallError, GaveUp, PromptTooLong, SetupError
@@ -28,12 +30,13 @@ _UNLIKELY = -0.3
 
 
 class ReplicaExam:
-    def __init__(self, env: EnvConfig, name: str, endpoint: Endpoint) -> None:
+    def __init__(self, assembly: Assembly, name: str, endpoint: Endpoint) -> None:
         self.name = name
         self.findings: list[Finding] = []
-        self.model: Model | None = None
+        self.model: Model[Pool] | None = None
         self.exchange: Exchange | None = None
-        self._env = env
+        self._env = assembly.config.env
+        self._tokenizers = assembly.tokenizers
         self._endpoint = endpoint
         self._check = "model"
 
@@ -48,7 +51,7 @@ class ReplicaExam:
                 backend = pool.backends[0]
                 self._found("ok", f"{backend.adapter or backend.model_name}, on a server of type {backend.kind}")
                 self._check = "tokenizer"
-                model = await asyncio.to_thread(build_model, self._env, pool)
+                model = await asyncio.to_thread(model_of, pool, self._env, self._tokenizers)
                 self.model = replace(model, token_limit=least_limit(self._env, pool).tokens)
                 await self._context(self.model, barest)
                 if self.model.template:
@@ -71,9 +74,9 @@ class ReplicaExam:
     def _found(self, verdict: Verdict, detail: str) -> None:
         self.findings.append(Finding(f"{self.name} at {self._endpoint.label}", self._check, verdict, detail))
 
-    async def _context(self, model: Model, barest: Sequence[Messages]) -> None:
+    async def _context(self, model: Model[Pool], barest: Sequence[Messages]) -> None:
         self._check = "context"
-        limit = least_limit(self._env, model.pool)
+        limit = least_limit(self._env, model.sampler)
         if model.template:
             needed = check_fit(self.name, model.template, model.max_reply_tokens, limit, barest)
         else:
@@ -81,7 +84,7 @@ class ReplicaExam:
         known = f"{limit.source} is {limit.tokens}" if limit.source else "the server takes its largest bare prompt"
         self._found("ok", f"the game needs {needed} tokens; {known}")
 
-    async def _decision(self, model: Model, decision: Decision[Any]) -> None:
+    async def _decision(self, model: Model[Pool], decision: Decision[Any]) -> None:
         self._check = "decision"
         self.exchange = exchange = await Chat(model, Caller(), grow=False).ask(decision.prompts(), seed=1)
         reading = decision.read(after_thinking(exchange.text, opened=exchange.thinking_opened))
@@ -96,12 +99,12 @@ class ReplicaExam:
         else:
             self._found("ok", legal)
 
-    async def _ids_and_tokenizer(self, model: Model, decision: Decision[Any]) -> None:
+    async def _ids_and_tokenizer(self, model: Model[Pool], decision: Decision[Any]) -> None:
         assert model.template
         self._check = "ids"
         brief = replace(model, max_reply_tokens=min(model.max_reply_tokens, _BRIEF_REPLY))
         exchange = await Chat(brief, Caller(), grow=False).ask(decision.prompts(), seed=0)
-        replica, reply = model.pool.replicas[0], exchange.served.reply
+        replica, reply = model.sampler.replicas[0], exchange.served.reply
         self._found("ok", f"{len(reply.ids)} ids came back, each with its logprob")
         self._check = "tokenizer"
         if replica.endpoint.server_type == "local":
@@ -116,7 +119,7 @@ class ReplicaExam:
                 "Set tokenizer_name to that of the model it serves.",
             )
             return
-        if model.pool.backends[0].takes_text:
+        if model.sampler.backends[0].takes_text:
             asked = Request(1, model.sampling, 0, messages=_OPEN_QUESTION, template_kwargs=model.template_kwargs)
             counts = (await replica.probe(asked)).prompt_tokens, model.template.count(_OPEN_QUESTION)
             if counts[0] != counts[1]:
@@ -128,14 +131,14 @@ class ReplicaExam:
                 return
         self._found("ok", "the server reads ids as we do")
 
-    async def _logprobs(self, model: Model) -> None:
+    async def _logprobs(self, model: Model[Pool]) -> None:
         self._check = "logprobs"
         warm, cool = await self._first_tokens(model, 1), await self._first_tokens(model, 0.5)
         both = [token for token in warm if token in cool]
         scaled = any(abs(warm[token] - cool[token]) > _NOISE for token in both)
         unscaled = not scaled and any(warm[token] < _UNLIKELY for token in both)
         temperature = model.sampling.temperature
-        fix = model.pool.backends[0].temperature_fix or "unset SGLANG_RETURN_ORIGINAL_LOGPROB, or use temperature 1"
+        fix = model.sampler.backends[0].temperature_fix or "unset SGLANG_RETURN_ORIGINAL_LOGPROB, or use temperature 1"
         if not any((*warm.values(), *cool.values())):
             self._found("FAIL", "Every logprob is 0. Take any constraint or greedy override off the server.")
         elif doubt := reshaping_doubt(model):
@@ -149,9 +152,9 @@ class ReplicaExam:
         else:
             self._found("warn", f"Could not tell whether they heed the temperature of {temperature}: {fix}.")
 
-    async def _first_tokens(self, model: Model, temperature: float) -> dict[int, float]:
+    async def _first_tokens(self, model: Model[Pool], temperature: float) -> dict[int, float]:
         assert model.template
         ids = model.template.encode(model.template.render(_OPEN_QUESTION))
         requests = [Request(1, Sampling(temperature=temperature), seed, ids=ids) for seed in range(_DRAWS)]
-        replies = await asyncio.gather(*(model.pool.call(request, Caller()) for request in requests))
+        replies = await asyncio.gather(*(model.sampler.call(request, Caller()) for request in requests))
         return {served.reply.ids[0]: served.reply.logprobs[0] for served in replies}

@@ -2,24 +2,21 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 from envs.cli.doctor.findings import Finding, Verdict
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.parts import POLICY
 from envs.core.recorder import Recorder
-from envs.run.models.pools import ModelPools
-from envs.run.play.runner import MatchRunner
+from envs.run.assembly import Assembly
 from envs.run.train.scheduler import Scheduler
 from proxy.errors import SetupError
 
 
-async def trial_match(
-    runner: MatchRunner, config: Config[EnvConfig], deadline: float
-) -> tuple[Finding, dict[str, Counter[str]]]:
+async def trial_match(assembly: Assembly, deadline: float) -> tuple[Finding, dict[str, Counter[str]]]:
     """What was found, and what a cohort of such matches would ask of each model."""
-    spec, env = runner.spec, config.env
-    setup = Scheduler(spec.name, spec.seats_in(env), "").next_cohort(config)[0]
-    recorder, players = Recorder(setup, None), ModelPools(config, runner.barest_prompts)
+    env = assembly.config.env
+    setup = Scheduler(assembly.spec, env, assembly.runner.prompts).next_cohort(assembly.config)[0]
+    recorder = Recorder(setup, None)
     record, totals = recorder.record, defaultdict[str, Counter[str]](Counter)
 
     def found(verdict: Verdict, detail: str) -> tuple[Finding, dict[str, Counter[str]]]:
@@ -27,13 +24,11 @@ async def trial_match(
 
     try:
         with suppress(TimeoutError):
-            async with aclosing(runner), asyncio.timeout_at(deadline):
-                await players.seat(config, [POLICY, *env.training_opponents])
-                await runner.play_match(recorder, players.model_set)
+            async with asyncio.timeout_at(deadline):
+                await assembly.connect([POLICY, *env.training_opponents], needs_ids=True)
+                await assembly.runner.play_match(recorder, assembly.pools.current)
     except SetupError as error:
         return found("FAIL", str(error))
-    finally:
-        await players.close()
     called = ", ".join(dict.fromkeys(call.seat for call in record.calls)) or "nobody"
     if record.end and record.void:
         return found("FAIL", f"It was void: {record.end.reason}")

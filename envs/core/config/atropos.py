@@ -3,7 +3,9 @@
 import itertools
 import os
 import re
+from collections.abc import Container
 
+from envs.core.shipped import GAMES
 from proxy.errors import SetupError
 
 _NO_HARNESS = "the game runs in this process, with no server of its own"
@@ -20,8 +22,8 @@ UNUSED = {
         "min_items_sent_before_logging": "metrics are logged at every trainer step",
         "max_reasoning_tokens": "it only turns thinking_mode on; max_reply_tokens bounds the thinking",
         "custom_thinking_prompt": "put that text in a system.jinja under prompts_dir",
-        "diplomacy_server_port": _NO_HARNESS,
-        "start_diplomacy_server": _NO_HARNESS,
+        **{f"{game}_server_port": _NO_HARNESS for game in GAMES},
+        **{f"start_{game}_server": _NO_HARNESS for game in GAMES},
     },
     "openai": {
         "rolling_buffer_length": "metrics cover the time since they were last logged",
@@ -38,6 +40,11 @@ UNUSED = {
 _GPUS_A_NODE = 8
 _FIRST_PORT = 9000
 _MOST_HOSTS = 10_000
+
+
+def unused_settings(section: str, taken: Container[str]) -> dict[str, str]:
+    """Those of a section, less any whose name a game has `taken` for a setting of its own."""
+    return {name: why for name, why in UNUSED[section].items() if section != "env" or name not in taken}
 
 
 def slurm_urls() -> list[str]:

@@ -2,10 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from envs.core.config.schema import POLICY, Config, EnvConfig, split_names
+from envs.core.config.parts import POLICY, split_names
+from envs.core.config.schema import Config, EnvConfig
 from envs.core.spec import GameSpec
 from proxy.errors import SetupError
 
@@ -49,7 +50,7 @@ def tidy_lineups(env: dict[str, Any], models: dict[str, Any]) -> None:
 
 
 def _name_inline_models(lineup: object, models: dict[str, Any]) -> object:
-    """So that no key stays in a name."""
+    """The line-up with each inline model replaced by a name, which holds no key."""
     entries = split_names(lineup)
     if not isinstance(entries, list):
         return lineup
@@ -63,14 +64,17 @@ def _name_inline_models(lineup: object, models: dict[str, Any]) -> object:
     return names
 
 
-def resolve_names(spec: GameSpec[Any], config: Config[EnvConfig]) -> Config[EnvConfig]:
+def resolve_names(spec: GameSpec[Any], config: Config[EnvConfig], callables: Sequence[str] = ()) -> Config[EnvConfig]:
+    """The config with every name in it spelt as its owner spells it."""
     env = config.env
     for name in config.models:
-        if name.lower() in (POLICY, "model", *spec.bots):
+        if name.lower() in (POLICY, "model", *spec.bots) or name in spec.bots:
             raise SetupError(f"models: the name {name!r} is taken by the policy or a bot. Choose another.")
+        if name in callables:
+            raise SetupError(f"models: the name {name!r} is also among the arena's players. Keep one.")
 
     def lineup(names: tuple[str, ...], setting: str) -> tuple[str, ...]:
-        players = [*spec.bots, *config.models, POLICY]
+        players = [*spec.bots, *config.models, *callables, POLICY]
         return tuple(spelled(name, players, setting, "bot or model") for name in names)
 
     seats = [

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from envs.core.config.atropos import UNUSED, slurm_urls
+from envs.core.config.atropos import UNUSED, slurm_urls, unused_settings
 from envs.core.config.names import resolve_names, suggest, tidy_lineups
-from envs.core.config.schema import Config, EnvConfig, Lineup
-from envs.core.config.yaml_text import read_yaml_file
+from envs.core.config.own_settings import is_secret, public_names
+from envs.core.config.parts import Lineup
+from envs.core.config.schema import Config, EnvConfig, for_core
+from envs.core.config.yaml_text import plain_data, read_yaml_file
 from envs.core.spec import GameSpec
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import SetupError
@@ -32,9 +34,12 @@ class ConfigSource:
     flags: Mapping[str, Any] = field(default_factory=dict)
     # A command's own defaults for the env section.
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    # The names of opponents that a caller plays with functions of its own.
+    callables: tuple[str, ...] = ()
 
-    def load(self) -> "Loaded":
-        file = self.read_file()
+    def load(self, contents: Mapping[str, Any] | None = None) -> "Loaded":
+        """The config of the file, or of `contents` in its place."""
+        file = self.read_file() if contents is None else plain_data(contents, "config")
         config, notices = self.build(file)
         for notice in notices:
             log.info("%s", notice)
@@ -56,18 +61,20 @@ class ConfigSource:
             self._apply_flag(raw, name, value)
         tidy_lineups(raw["env"], raw["models"])
         raw["models"] = {name: _entries(entry, f"models.{name}") for name, entry in raw["models"].items()}
-        notices = _drop_unused(raw)
+        notices = _drop_unused(raw, setting_names(self.spec.config))
         try:
             config: Config[EnvConfig] = Config[self.spec.config].model_validate(raw)  # type: ignore[name-defined]
         except ValidationError as error:
             raise SetupError("\n".join(self._explain(problem) for problem in error.errors())) from None
+        notices += _hidden_settings(self.spec, config)
+        config = config.model_copy(update={"env": for_core(config.env)})
         config = config.model_copy(update={"openai": _policy_replicas(config, notices)})
         _check_replicas("openai", config.openai)
         for name, replicas in config.models.items():
             if not replicas:
                 raise SetupError(f"models.{name}: it has no endpoint. Give it a base_url and a model_name.")
             _check_replicas(f"models.{name}", replicas)
-        return resolve_names(self.spec, config), notices
+        return resolve_names(self.spec, config, self.callables), notices
 
     def field_name(self, key: str) -> str:
         """The env setting that `key` is a name of."""
@@ -100,13 +107,15 @@ class ConfigSource:
             target[keys[-1]] = value
 
     def _explain(self, problem: ErrorDetails) -> str:
-        """Values are never quoted, since any of them might be a key in the wrong place."""
+        """A validation problem in the user's words. No value is quoted, since any might be a misplaced key."""
         place = problem["loc"]
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
         if problem["type"] != "extra_forbidden":
             message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
             if problem["type"] == "too_short" or (problem["input"] is None and problem["type"].endswith("_type")):
                 message = "it is empty. Give it a value, or take it out for the default"
+            elif problem["type"] == "missing":
+                message = "it is required. Give it a value"
             return f"{path}: {message}."
         key = str(place[-1])
         if len(place) == 1:
@@ -150,19 +159,30 @@ def _entries(value: object, place: str) -> list[dict[str, Any]]:
     return entries
 
 
-def _drop_unused(raw: dict[str, Any]) -> list[str]:
-    if raw["env"].get("max_reasoning_tokens"):
+def _drop_unused(raw: dict[str, Any], taken: Container[str]) -> list[str]:
+    if "max_reasoning_tokens" not in taken and raw["env"].get("max_reasoning_tokens"):
         raw["env"]["thinking_mode"] = True
     endpoints = [*raw["openai"], *(entry for entries in raw["models"].values() for entry in entries)]
     notices = []
     for section, holders in (("", [raw]), ("env", [raw["env"]]), ("openai", endpoints)):
-        for key, why in UNUSED[section].items():
+        for key, why in unused_settings(section, taken).items():
             if any([holder.pop(key, None) is not None for holder in holders]):  # noqa: C419 - pop from all
                 notices.append(f"{section}.{key} has no use here: {why}.".lstrip("."))
     for entry in endpoints:
         if entry.get("server_type") == "trl":
             raise SetupError("server_type trl is not supported. Serve the model with vLLM or SGLang itself.")
     return notices
+
+
+def _hidden_settings(spec: GameSpec[Any], config: Config[EnvConfig]) -> list[str]:
+    """A notice for each of the game's own settings that is left out of records as a secret."""
+    values = config.env.model_dump(mode="json", include=set(spec.own_settings) - set(public_names(spec.config)))
+    return [
+        f"env.{name} is named like a secret, so records leave it out, and an evaluation cannot tell when it changes. "
+        "If it is none, have the game declare it as Public[str]."
+        for name, value in values.items()
+        if is_secret(name, value)
+    ]
 
 
 def _policy_replicas(config: Config[EnvConfig], notices: list[str]) -> tuple[Endpoint, ...]:

@@ -1,6 +1,7 @@
 """YAML as people save it, to plain data."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def parse_yaml(content: bytes | str, source: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
-        return _unshared(yaml.load(content), source)
+        return plain_data(yaml.load(content), source)
     except MaxDepthExceededError:
         raise _too_large(source) from None
     except MarkedYAMLError as error:
@@ -51,8 +52,8 @@ def _too_large(source: str) -> SetupError:
     return SetupError(f"{source} has over {MAX_VALUES} values or {MAX_DEPTH} levels. Cut it down.")
 
 
-def _unshared(data: Any, source: str) -> Any:
-    """A copy with every alias spelt out, so that an edit touches one place and its true size shows."""
+def plain_data(data: Any, source: str) -> Any:
+    """A copy in dicts and lists, with every alias spelt out, so that its true size shows."""
     count = 0
 
     def copy(value: Any, depth: int) -> Any:
@@ -60,8 +61,8 @@ def _unshared(data: Any, source: str) -> Any:
         count += 1
         if count > MAX_VALUES or depth > MAX_DEPTH:
             raise _too_large(source)
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {str(key): copy(item, depth + 1) for key, item in value.items()}
-        return [copy(item, depth + 1) for item in value] if isinstance(value, list) else value
+        return [copy(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value
 
     return copy(data, 0)

@@ -1,6 +1,7 @@
 """`remote`: playing at a hearts-gym server. What is slow to import waits until the command runs."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Mapping
 from typing import Any
 
 from envs.core.config.schema import Config
@@ -66,6 +67,14 @@ async def _run(spec: GameSpec[Any], config: Config[Any], arguments: Namespace) -
     from envs.hearts.remote.visit import Options
 
     return await remote(spec, config, Options(*(getattr(arguments, name) for name in Options._fields)))
+
+
+def caveat(results: Mapping[str, Any]) -> str | None:
+    """The warning for results in which duck stood in for replies that came too late."""
+    share = results.get("policy_share")
+    if share is None or share == 1:
+        return None
+    return f"the policy itself made only {share:.0%} of its choices, and a bot the rest"
 
 
 REMOTE = Command(

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from envs.cli.signals import INTERRUPTED
-from envs.core.config.schema import POLICY, Config
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config
 from envs.core.spec import GameSpec
 from envs.core.tasks import short_collections
 from envs.evaluation.folder import EvaluationFolder
-from envs.evaluation.identity import Identity, differences, identity_of
+from envs.evaluation.identity import Identity, identity_of
 from envs.hearts.config import RULE_SETTINGS
 from envs.hearts.remote.results import Results
 from envs.hearts.remote.seat import RemoteSeat
 from envs.hearts.remote.visit import Options, Visit
-from envs.run.models.pools import ModelPools
-from envs.run.play.runner import MatchRunner
+from envs.run.assembly import Assembly
+from envs.run.evaluate.evaluation import as_played
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -26,19 +27,17 @@ async def remote(spec: GameSpec[Any], config: Config[Any], options: Options) -> 
     env = config.env
     if changed := [name for name in RULE_SETTINGS if getattr(env, name)]:
         raise SetupError(f"env.{changed[0]}: a hearts-gym server does not play by that rule. Take it out.")
-    runner = MatchRunner(spec, env)
-    prompts, players = runner.prompts, ModelPools(config, runner.barest_prompts)
+    assembly = Assembly(spec, config)
+    prompts, budget = assembly.runner.prompts, assembly.pools.budget
     folder = EvaluationFolder(env.data_dir_to_save_evals or Path("evals") / "hearts-remote")
     status, problem = 0, None
     with folder.locked():
-        try:
-            # Before we connect, since the server waits only two seconds for a name.
-            await players.seat_any_policy(config, [POLICY])
-            results = Results(
-                folder, _take_over(spec, folder, _identity(spec, config, options, players, prompts.hash)), config
-            )
-            seat = RemoteSeat(runner, players.model_set, folder, options.address, results.add)
-            visit = Visit(options, seat, results.begin, lambda: players.budget.exhausted)
+        async with assembly:
+            # Before we join the server, since it waits only two seconds for a name.
+            await assembly.connect([POLICY])
+            results = Results(folder, _identity(assembly, folder, options.address), config)
+            seat = RemoteSeat(assembly.runner, assembly.pools.current, folder, options.address, results.add)
+            visit = Visit(options, seat, results.begin, lambda: budget.exhausted)
             try:
                 with short_collections():
                     await visit.play()
@@ -46,16 +45,14 @@ async def remote(spec: GameSpec[Any], config: Config[Any], options: Options) -> 
                 status = INTERRUPTED
             except SetupError as error:
                 problem = error
-        finally:
-            await players.close()
         if len(results.samples) > results.earlier:
             complete = not problem and visit.deals_played >= (visit.deals_due or 0)
             metrics = results.conclude(visit.deals_due, complete=complete)
             if visit.deals_played:
                 await asyncio.to_thread(results.log_to_wandb, spec.run_name(env), metrics, prompts.hash)
             results.show(metrics)
-    if players.budget.exhausted:
-        log.warning("max_cost is reached, with %.4g spent, so no further round was played.", players.budget.spent)
+    if budget.exhausted:
+        log.warning("max_cost is reached, with %.4g spent, so no further round was played.", budget.spent)
     if problem and visit.deals_played:
         raise SetupError(f"{problem} The {visit.deals_played} finished deal(s) are kept.")
     if problem:
@@ -63,21 +60,10 @@ async def remote(spec: GameSpec[Any], config: Config[Any], options: Options) -> 
     return status
 
 
-def _identity(
-    spec: GameSpec[Any], config: Config[Any], options: Options, players: ModelPools, prompts_hash: str
-) -> Identity:
-    """We cannot see who the opponents are, so the server's address stands for them."""
-    model = players.model_set.by_name.get(POLICY)
-    return identity_of(spec, config, {}, prompts_hash).model_copy(
-        update={
-            "opponents": {options.address: [{"server": "hearts-gym"}]},
-            "transcript": model and (config.env.transcript if model.template else "fresh"),
-        }
-    )
-
-
-def _take_over(spec: GameSpec[Any], folder: EvaluationFolder, new: Identity) -> Identity:
-    identity = folder.take_over(spec, new)
-    if unlike := list(differences("the policy's transcript", identity.transcript, new.transcript)):
-        raise folder.holds_another(unlike)
+def _identity(assembly: Assembly, folder: EvaluationFolder, address: str) -> Identity:
+    """What identifies these deals, checked against the folder's. The server's address stands for the opponents."""
+    new = identity_of(assembly.spec, assembly.config, {}, assembly.runner.prompts.hash)
+    new = new.model_copy(update={"opponents": {address: [{"server": "hearts-gym"}]}})
+    identity = as_played(folder.take_over(assembly.spec, new), assembly.pools.current)
+    folder.check_played_alike(identity)
     return identity

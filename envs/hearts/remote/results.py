@@ -14,8 +14,9 @@ from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample, sample_of
 from envs.hearts.cards import SEATS
 from envs.hearts.remote.deal import CARD_KINDS
+from envs.run.evaluate.metrics import metrics_of
 from envs.run.monitor.report import conduct_warnings
-from envs.run.monitor.results_report import log_as_a_run, metrics_of
+from envs.run.monitor.results_report import log_as_a_run
 from envs.training.metrics import Ratios, add_model_conduct
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from envs.core.config.schema import POLICY
+from envs.core.config.parts import POLICY
 from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
 from envs.core.scoring import ScoreSheet

@@ -107,6 +107,11 @@ class Pool:
         while self.workers:
             self.workers.pop().stop()
 
+    async def stop_idle(self) -> None:
+        idle = [worker for worker in self.workers if not worker.load]
+        self.workers = [worker for worker in self.workers if worker not in idle]
+        await asyncio.gather(*(asyncio.to_thread(worker.stop) for worker in idle))
+
     def _least_busy(self) -> Worker:
         full = all(worker.load >= BATTLES_PER_WORKER for worker in self.workers)
         if full and len(self.workers) < (os.cpu_count() or 1):

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import Seat
 from envs.core.record import Setup
+from envs.core.seating import seat_players
 from envs.core.seeds import derive_seed, match_seed
 from envs.core.spec import GameSpec
-from envs.run.train.scheduler import seat_players
 
 
 def eval_lineups(spec: GameSpec[Any], env: EnvConfig) -> dict[str, tuple[str, ...]]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from envs.core.config.schema import POLICY, EnvConfig
+from envs.core.config.parts import POLICY, PromptSettings
 from envs.core.game import Decision
 from proxy.calls import Messages
 from proxy.errors import CallError, PromptTooLong, SetupError
@@ -24,7 +24,7 @@ class Limit(NamedTuple):
     source: str
 
 
-def least_limit(env: EnvConfig, pool: Pool, trainer_limit: int = -1) -> Limit:
+def least_limit(env: PromptSettings, pool: Pool, trainer_limit: int = -1) -> Limit:
     limits = [Limit(env.max_token_length, "env.max_token_length")]
     if pool.name != POLICY:
         limits = [Limit(_UNLIMITED, "")]
@@ -53,9 +53,9 @@ def check_fit(name: str, template: ChatTemplate, reply: int, limit: Limit, bares
     return needed
 
 
-async def check_text_fit(model: Model, limit: Limit, barest: Iterable[Messages]) -> int:
+async def check_text_fit(model: Model[Pool], limit: Limit, barest: Iterable[Messages]) -> int:
     """The tokens that the game needs of a model whose tokenizer is out of sight, so that its server must count."""
-    replica = next(replica for replica in model.pool.replicas if not replica.resting)
+    replica = next(replica for replica in model.sampler.replicas if not replica.resting)
     request = replace(replica.probe_request(), messages=max(barest, key=lambda messages: len(str(messages))))
     try:
         needed = (await replica.probe(request)).prompt_tokens + model.max_reply_tokens
@@ -64,12 +64,12 @@ async def check_text_fit(model: Model, limit: Limit, barest: Iterable[Messages])
         needed, cause = limit.tokens + 1, f"its largest bare prompt is refused ({error})"
     if needed > limit.tokens:
         raise SetupError(
-            f"The game does not fit {model.pool.name}: {cause}. Raise its context, or lower max_reply_tokens."
+            f"The game does not fit {model.sampler.name}: {cause}. Raise its context, or lower max_reply_tokens."
         )
     return needed
 
 
-async def check_known_context(model: Model, limit: Limit, barest: Sequence[Messages]) -> None:
+async def check_known_context(model: Model[Pool], limit: Limit, barest: Sequence[Messages]) -> None:
     """Asks the server only where its context is in doubt: no token is shorter than a byte."""
     if max(len(str(messages).encode()) for messages in barest) + model.max_reply_tokens > limit.tokens:
         with suppress(CallError):

@@ -6,129 +6,158 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config, EnvConfig
 from envs.core.config.source import SHARED_BY_REPLICAS
+from envs.run.models.checks import check_prices, check_shares
 from envs.run.models.limits import check_fit, check_known_context, least_limit
-from envs.run.models.model_set import (
-    ModelSet,
-    build_model,
-    check_prices,
-    check_shares,
-    optional_template,
-    seated_models,
-)
+from envs.run.models.model_set import ModelSet, endpoints_of
+from envs.run.models.tokenizers import Tokenizers
 from proxy.calls import Messages
 from proxy.endpoint import Endpoint
-from proxy.errors import SetupError, TextOnly
+from proxy.errors import NoTokenizer, SetupError, TextOnly
 from proxy.routing.budget import Budget
 from proxy.routing.connect import connect_replicas
 from proxy.routing.pool import Pool, close_all
 from proxy.routing.replica import Replica
 from proxy.tokens.chat import Model
-from proxy.tokens.template import ChatTemplate
 
 log = logging.getLogger(__name__)
 
 
 class ModelPools:
-    def __init__(self, config: Config[EnvConfig], barest_prompts: Sequence[Messages]) -> None:
-        self.model_set = ModelSet(config, {})
-        self.pools: list[Pool] = []
-        self._barest_prompts = barest_prompts
+    """A pool of replicas for each model that is connected, with the budget and the counts that they share."""
+
+    def __init__(self, config: Config[EnvConfig], tokenizers: Tokenizers, barest_prompts: Sequence[Messages]) -> None:
+        self.current = ModelSet[Pool](config, {})
+        # Those of the current models, and those that older cohorts still use.
+        self.open: list[Pool] = []
         self.budget = Budget(config.env.max_cost)
-        self._trainer_limit = -1
-        self._policy_by_ids = True
-        self._policy_template: ChatTemplate | None = None
         self.counts: Counter[str] = Counter()
+        self._tokenizers = tokenizers
+        self._barest_prompts = barest_prompts
+        self._trainer_limit = -1
 
     @property
-    def policy(self) -> Model:
-        return self.model_set.by_name[POLICY]
+    def policy(self) -> Model[Pool]:
+        return self.current.by_name[POLICY]
 
-    async def seat_any_policy(self, config: Config[EnvConfig], names: Sequence[str]) -> None:
-        """For commands that train on no ids: by ids where it can be, to play as in training, else by text."""
-        if config.env.policy == "model":
-            self._policy_template = await asyncio.to_thread(optional_template, config)
-        self._policy_by_ids = self._policy_template is not None
-        try:
-            await self.seat(config, names)
-        except TextOnly:
-            self._policy_by_ids = False
-            await self.seat(config, names)
-        if POLICY in self.model_set.by_name and not self.policy.template and config.env.transcript == "grow":
-            log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")
+    async def connect(self, config: Config[EnvConfig], names: Sequence[str], *, needs_ids: bool) -> None:
+        """Make the models among `names` the current ones. If anything is wrong, the old ones stay as they are.
 
-    async def seat(self, config: Config[EnvConfig], names: Sequence[str]) -> None:
-        """Make a model_set with the models among `names`. If anything is wrong, the old one stays as it is."""
+        The policy is sampled by ids wherever it can be, so that it plays as in training. Unless it `needs_ids`, it
+        is otherwise sampled by text.
+        """
         check_prices(config, names)
         check_shares(config, names)
-        models: dict[str, Model] = {}
+        # An edit is taken up whole or not at all, while a run may start with some replicas down.
+        need_all = config is not self.current.config
+        models: dict[str, Model[Pool]] = {}
         regrouped: dict[Pool, list[Replica]] = {}
         opened: list[Replica] = []
         try:
-            for name, endpoints in seated_models(config, names).items():
-                old = self.model_set.by_name.get(name)
-                if old and _is_same_model(name, old.pool, endpoints):
-                    kept, added = old.pool.kept_and_added(endpoints)
-                    new = await self._connect(name, added, old.by_ids, old.pool.replicas[0].context_needed)
+            for name, endpoints in endpoints_of(config, names).items():
+                old = self.current.by_name.get(name)
+                if old and _is_same_model(name, old.sampler, endpoints):
+                    kept, added = old.sampler.kept_and_added(endpoints)
+                    context = old.sampler.replicas[0].context_needed
+                    new = await connect_replicas(
+                        name, added, wants_ids=old.by_ids, need_all=True, context_needed=context
+                    )
                     opened += new
-                    models[name], regrouped[old.pool] = old, [*kept, *new]
+                    models[name], regrouped[old.sampler] = old, [*kept, *new]
                 else:
-                    new = await self._connect(name, endpoints, self._policy_by_ids and name == POLICY, 0)
-                    opened += new
-                    pool = Pool(name, new, config.env.endpoint_patience, self.budget, self.counts)
-                    template = self._policy_template if name == POLICY else None
-                    model = await asyncio.to_thread(build_model, config.env, pool, template)
+                    model = await self._open_model(config.env, name, endpoints, needs_ids, need_all)
+                    opened += model.sampler.replicas
                     models[name] = self._fitted(model, config.env)
                     if not model.template:
-                        await check_known_context(model, least_limit(config.env, pool), self._barest_prompts)
+                        await check_known_context(model, least_limit(config.env, model.sampler), self._barest_prompts)
         except BaseException:
             await close_all(opened)
             raise
         for pool, replicas in regrouped.items():
             pool.set_replicas(replicas)
-            models[pool.name] = self.model_set.by_name[pool.name]  # A trainer may have changed its limit meanwhile.
-        self.pools += [model.pool for model in models.values() if model.pool not in self.pools]
-        self.model_set = ModelSet(config, models)
-        for name, model in models.items():
-            if len(served := dict.fromkeys(backend.model_name for backend in model.pool.backends)) > 1:
-                log.warning(
-                    "The replicas of %s serve %s. Unless these are names of one model, its data is a mixture: "
-                    "give each other model an entry of its own under `models`.",
-                    *(name, " and ".join(served)),
-                )
+            models[pool.name] = self.current.by_name[pool.name]  # A trainer may have changed its limit meanwhile.
+        self.open += [model.sampler for model in models.values() if model.sampler not in self.open]
+        self.current = ModelSet(config, models)
+        for model in models.values():
+            _warn_of_a_mixture(model.sampler)
 
     def obey_trainer(self, max_token_len: int) -> None:
+        """Keep the policy's rows within the trainer's limit too."""
         self._trainer_limit = max_token_len
-        policy = self._fitted(self.policy, self.model_set.config.env)
-        self.model_set = replace(self.model_set, by_name={**self.model_set.by_name, POLICY: policy})
+        policy = self._fitted(self.policy, self.current.config.env)
+        self.current = replace(self.current, by_name={**self.current.by_name, POLICY: policy})
 
     async def close_unused(self, in_play: Iterable[ModelSet]) -> None:
-        used = {model.pool for model_set in (self.model_set, *in_play) for model in model_set.by_name.values()}
-        for pool in list(self.pools):
+        used = {model.sampler for models in (self.current, *in_play) for model in models.by_name.values()}
+        for pool in list(self.open):
             if pool in used:
                 await pool.close_idle()
             else:
-                self.pools.remove(pool)
+                self.open.remove(pool)
                 await pool.close()
 
     async def close(self) -> None:
-        for pool in self.pools:
+        for pool in self.open:
             await pool.close()
 
-    async def _connect(self, name: str, endpoints: Sequence[Endpoint], wants_ids: bool, context: int) -> list[Replica]:
-        if not endpoints:
-            return []
-        is_edit = bool(self.model_set.by_name)
-        return await connect_replicas(name, endpoints, wants_ids=wants_ids, need_all=is_edit, context_needed=context)
+    async def _open_model(
+        self, env: EnvConfig, name: str, endpoints: Sequence[Endpoint], needs_ids: bool, need_all: bool
+    ) -> Model[Pool]:
+        async def attempt(*, wants_ids: bool) -> Model[Pool]:
+            replicas = await connect_replicas(name, endpoints, wants_ids=wants_ids, need_all=need_all)
+            pool = Pool(name, replicas, env.endpoint_patience, self.budget, self.counts)
+            try:
+                return await asyncio.to_thread(model_of, pool, env, self._tokenizers)
+            except BaseException:
+                await pool.close()
+                raise
 
-    def _fitted(self, model: Model, env: EnvConfig) -> Model:
-        limit = least_limit(env, model.pool, self._trainer_limit)
+        if name != POLICY or needs_ids:
+            return await attempt(wants_ids=name == POLICY)
+        try:
+            return await attempt(wants_ids=True)
+        except SetupError as error:
+            # With no tokenizer in sight, a fault of the server's token route is no reason to refuse its chat route.
+            template = await asyncio.to_thread(self._tokenizers.of_policy)
+            if template and not isinstance(error, TextOnly | NoTokenizer):
+                raise
+        model = await attempt(wants_ids=False)
+        if not model.template and env.transcript == "grow":
+            log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")
+        return model
+
+    def _fitted(self, model: Model[Pool], env: EnvConfig) -> Model[Pool]:
+        """The model with the least of its token limits, which the game must fit."""
+        pool = model.sampler
+        limit = least_limit(env, pool, self._trainer_limit)
         if model.template:
-            check_fit(model.pool.name, model.template, model.max_reply_tokens, limit, self._barest_prompts)
-            for replica in model.pool.replicas:
+            check_fit(pool.name, model.template, model.max_reply_tokens, limit, self._barest_prompts)
+            for replica in pool.replicas:
                 replica.context_needed = limit.tokens if limit.source else 0
         return replace(model, token_limit=limit.tokens)
+
+
+def model_of(pool: Pool, env: EnvConfig, tokenizers: Tokenizers) -> Model[Pool]:
+    """A connected pool as a model. An opponent has a template only where it is sampled by ids. It may block."""
+    live = [replica for replica in pool.replicas if not replica.resting]
+    entry, by_ids = pool.replicas[0].endpoint, live[0].uses_ids
+    if any(replica.uses_ids != by_ids for replica in live):
+        raise SetupError(f"Some replicas of {pool.name} take only text and some only ids. Use one kind.")
+    served = pool.backends[0].model_name if by_ids else None
+    template = tokenizers.find(pool.name, entry, served) if by_ids or pool.name == POLICY else None
+    reply_tokens = entry.max_reply_tokens or env.max_reply_tokens
+    return Model(pool, entry.sampling, reply_tokens, env.max_token_length, template, env.template_kwargs, by_ids)
+
+
+def _warn_of_a_mixture(pool: Pool) -> None:
+    if len(served := dict.fromkeys(backend.model_name for backend in pool.backends)) > 1:
+        log.warning(
+            "The replicas of %s serve %s. Unless these are names of one model, its data is a mixture: "
+            "give each other model an entry of its own under `models`.",
+            *(pool.name, " and ".join(served)),
+        )
 
 
 def _is_same_model(name: str, pool: Pool, endpoints: Sequence[Endpoint]) -> bool:

@@ -20,8 +20,8 @@ _SPARE_STEPS = 2
 
 
 class WeightsWatch:
-    def __init__(self, players: ModelPools) -> None:
-        self._players = players
+    def __init__(self, pools: ModelPools) -> None:
+        self._pools = pools
         # For each replica, the last mark of its weights, and the step at which that was first seen or warned of.
         self._seen: WeakKeyDictionary[Replica, tuple[str, int]] = WeakKeyDictionary()
 
@@ -30,14 +30,14 @@ class WeightsWatch:
         await self.check(checked_at)
         while True:
             await asyncio.sleep(_SECONDS)
-            await asyncio.gather(*(replica.follow_adapter() for replica in self._players.policy.pool.replicas))
+            await asyncio.gather(*(replica.follow_adapter() for replica in self._pools.policy.sampler.replicas))
             if (step := current_step()) != checked_at:
                 checked_at = step
                 await self.check(step)
 
     async def check(self, step: int) -> None:
-        allowed = self._players.model_set.config.env.max_batches_offpolicy + _SPARE_STEPS
-        replicas = [replica for replica in self._players.policy.pool.replicas if replica.trouble_since is None]
+        allowed = self._pools.current.config.env.max_batches_offpolicy + _SPARE_STEPS
+        replicas = [replica for replica in self._pools.policy.sampler.replicas if replica.trouble_since is None]
         for replica, mark in zip(replicas, await asyncio.gather(*map(_mark, replicas)), strict=True):
             if mark is None:
                 continue

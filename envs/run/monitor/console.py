@@ -10,6 +10,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from envs.core.every import Every
+
 log = logging.getLogger(__name__)
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False)
@@ -36,21 +38,6 @@ def log_to_console() -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Handler()], False
         logger.setLevel(logging.INFO)
-
-
-class Every:
-    """Lets a repeated message through at once, and then only so often."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._last: dict[str, float] = {}
-
-    def due(self, key: str = "") -> bool:
-        now = time.monotonic()
-        if key in self._last and now - self._last[key] < self._seconds:
-            return False
-        self._last[key] = now
-        return True
 
 
 class StatusDisplay:

@@ -4,9 +4,12 @@ import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from envs.core.config.schema import POLICY, EnvConfig
-from envs.run.monitor.console import Every, StatusDisplay, as_line
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import EnvConfig
+from envs.core.every import Every
+from envs.run.monitor.console import StatusDisplay, as_line
 from envs.run.monitor.tracker import Tracker
 from envs.run.play.cohort_result import CohortResult, SampleTurn
 from envs.training.metrics import Ratios
@@ -42,9 +45,9 @@ def conduct_warnings(conduct: Ratios) -> dict[str, str]:
 
 
 class Report:
-    def __init__(self, game: str, env: EnvConfig) -> None:
+    def __init__(self, game: str, env: EnvConfig, totals: Counter[str]) -> None:
         self.tracker = Tracker()
-        self.totals: Counter[str] = Counter()
+        self.totals = totals
         self.whole_run = Ratios()
         self._env = env
         self._prefix = f"{game}_train"
@@ -63,21 +66,26 @@ class Report:
         self._began = self._seen_at = time.monotonic()
         self._rate_marks: dict[str, tuple[float, int]] = dict.fromkeys(("display", "wandb"), (self._seen_at, 0))
 
-    def add_cohort(self, cohort_id: str, harvest: CohortResult, prefixes: Sequence[str], steps_spanned: int) -> None:
-        self.totals.update(voids=harvest.voids, cohorts_dropped=int(harvest.dropped), calls_saved=harvest.calls_saved)
-        if harvest.dropped:
+    def add_cohort(
+        self, cohort_id: str, result: CohortResult[Any], prefixes: Sequence[str], steps_spanned: int
+    ) -> None:
+        self.totals.update(voids=result.voids, cohorts_dropped=int(result.dropped), calls_saved=result.calls_saved)
+        if any(end.reward_failed for end in result.ends):
+            self.totals["cohorts_unscored"] += 1
+            log.warning("Cohort %s is dropped: the reward could not score a match of it.", cohort_id)
+        elif result.dropped:
             log.warning("Cohort %s is dropped: a match of it was void twice.", cohort_id)
-        if not harvest.whole:
+        if not result.whole:
             return
-        if not harvest.policy_was_called and self._warnings.due("no rows"):
+        if not result.policy_was_called and self._warnings.due("no rows"):
             log.warning("Cohort %s gave no rows: no call of the policy's was answered.", cohort_id)
-        self.totals.update(cohorts=1, ties=int(harvest.tied), matches=len(harvest.ends))
+        self.totals.update(cohorts=1, ties=int(result.encoded.tied), matches=len(result.ends))
         for ratios in (self._unlogged, self.whole_run, self._conduct):
-            ratios.merge(harvest.metrics)
+            ratios.merge(result.metrics)
             ratios.add(f"{self._prefix}/steps_per_cohort", steps_spanned)
-        self._unlogged_games.update(dict.fromkeys(prefixes, len(harvest.ends)))
-        self._turns += harvest.turns
-        self._warn(harvest.tied)
+        self._unlogged_games.update(dict.fromkeys(prefixes, len(result.ends)))
+        self._turns += result.turns
+        self._warn(result.encoded.tied)
 
     def update(
         self, step: int, bottleneck: str, gauges: Mapping[str, float], more: Callable[[], dict[str, str]]
@@ -134,7 +142,7 @@ class Report:
                 status[model.removeprefix("models/")] = rates
         return status | {
             name.replace("_", " "): str(n)
-            for name in ("calls_saved", "cohorts_replayed", "groups_unsure", "groups_lost")
+            for name in ("calls_saved", "cohorts_replayed", "cohorts_unscored", "groups_unsure", "groups_lost")
             if (n := self.totals[name])
         }
 

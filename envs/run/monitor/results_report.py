@@ -1,41 +1,13 @@
-"""An evaluation's samples as metrics.json and as a row for W&B, whoever played the matches."""
+"""An evaluation's results in W&B."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envs.core.config.schema import Config
-from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample
 from envs.run.monitor.tracker import CHECKPOINT, Tracker
 
 _MATCH_COLUMNS = ("match_id", "seed", "seat", "lineup", "status", "score")
-
-
-def metrics_of(
-    identity: Identity, samples: Sequence[Sample], *, scheduled: int, seconds: float, extra: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The contents of metrics.json, with `extra` at its top level. It takes seconds."""
-    from envs.evaluation.results import results_of
-
-    policy = identity.policy
-    return {
-        "format": identity.format,
-        "version": identity.version,
-        "game": identity.game,
-        "complete": len(samples) >= scheduled,
-        "num_scheduled": scheduled,
-        "steps": None,
-        "weight_versions": [],
-        "models": {},
-        **extra,
-        "config_general": {
-            "model_name": policy.get("bot") or policy["model_name"],
-            "checkpoint_step": policy["checkpoint_step"],
-            "transcript": identity.transcript,
-            "total_evaluation_time_seconds": f"{seconds:.1f}",
-        },
-        "results": results_of(samples),
-    }
 
 
 def log_metrics(tracker: Tracker, metrics: Mapping[str, Any], samples: Sequence[Sample], step: int) -> None:

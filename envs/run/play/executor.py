@@ -1,10 +1,9 @@
 """Where jobs are played: in this process, or by workers."""
 
 import time
-from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from envs.core.disk import DISK
 from envs.run.models.model_set import ModelSet
@@ -38,7 +37,7 @@ class Load:
 
 
 class LoadMeter:
-    """Read it on the event loop's own thread."""
+    """It measures a `Load`. Read it on the event loop's own thread."""
 
     def __init__(self) -> None:
         self._mark = (time.monotonic(), time.thread_time())
@@ -60,8 +59,10 @@ class LoadMeter:
 
 
 class Executor(Protocol):
-    async def play(self, job: Job[Result], model_set: ModelSet) -> Result:
-        """The job's records are on this machine's disk by the time that it returns or raises."""
+    """Where jobs are played: this process, or Ray workers."""
+
+    async def play(self, job: Job[Result], models: ModelSet[Any]) -> Result:
+        """Run a job. Its records are on this machine's disk by the time that this returns or raises."""
 
     def load(self) -> Load: ...
 
@@ -73,32 +74,21 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, runner: MatchRunner, players: ModelPools) -> None:
+    """The executor that plays on this very event loop."""
+
+    def __init__(self, runner: MatchRunner, pools: ModelPools) -> None:
         self._runner = runner
-        self._players = players
+        self._pools = pools
         self._meter = LoadMeter()
 
-    async def play(self, job: Job[Result], model_set: ModelSet) -> Result:
-        return await job.run(self._runner, model_set, DISK)
+    async def play(self, job: Job[Result], models: ModelSet[Any]) -> Result:
+        return await job.run(self._runner, models, DISK)
 
     def load(self) -> Load:
-        return self._meter.read(self._players.pools)
+        return self._meter.read(self._pools.open)
 
     def gauges(self) -> dict[str, float]:
         return {}
 
     def status(self) -> dict[str, str]:
         return {}
-
-
-@asynccontextmanager
-async def open_executor(runner: MatchRunner, players: ModelPools) -> AsyncIterator[Executor]:
-    """For players that are seated."""
-    if runner.env.workers:
-        from envs.run.play.ray.executor import ray_executor
-
-        async with ray_executor(runner, players) as executor:
-            yield executor
-    else:
-        async with aclosing(runner):
-            yield LocalExecutor(runner, players)

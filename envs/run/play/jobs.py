@@ -4,14 +4,14 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from envs.core.disk import Disk
-from envs.core.record import Record, Setup
+from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
 from envs.evaluation.samples import Sample, sample_of
 from envs.run.models.model_set import ModelSet
-from envs.run.play.cohort_result import CohortResult, result_of
+from envs.run.play.cohort_result import CohortResult, Encoder, Item, result_of
 from envs.run.play.record_store import record_path
 from envs.run.play.runner import MatchRunner
 from envs.training.metrics import Ratios, add_model_conduct
@@ -20,43 +20,50 @@ Result = TypeVar("Result", covariant=True)
 
 
 class Job(Protocol[Result]):
+    """Matches to play, as one unit of an executor's work."""
+
     @property
     def name(self) -> str: ...
 
-    async def run(self, runner: MatchRunner, model_set: ModelSet, disk: Disk) -> Result: ...
+    async def run(self, runner: MatchRunner, models: ModelSet, disk: Disk) -> Result: ...
 
 
 @dataclass(frozen=True)
-class CohortJob:
+class CohortJob(Generic[Item]):
+    """The matches of one cohort."""
+
     setups: list[Setup]
     # For the records. None: they are not saved.
     folder: Path | None
+    encode: Encoder[Item]
+    # Whether a void match gets a second attempt.
+    repeat: bool = True
 
     @property
     def name(self) -> str:
         return self.setups[0].cohort_id
 
-    async def run(self, runner: MatchRunner, model_set: ModelSet, disk: Disk) -> CohortResult:
-        """Once all its matches have finished it cannot be cancelled, so that a run that stops still sends it."""
+    async def run(self, runner: MatchRunner, models: ModelSet, disk: Disk) -> CohortResult[Item]:
+        """Play them. Once all have finished it cannot be cancelled, so that a run that stops still sends it."""
         last_attempts: dict[int, Recorder] = {}
 
         def recorder_for(setup: Setup) -> Recorder:
             last_attempts[setup.index] = Recorder(setup, self.folder and record_path(self.folder, setup), disk=disk)
             return last_attempts[setup.index]
 
-        async def harvest() -> CohortResult:
+        async def conclude() -> CohortResult[Item]:
             async with runner.unpacking:
-                return await result_of([last_attempts[setup.index] for setup in self.setups], model_set)
+                return await result_of([last_attempts[setup.index] for setup in self.setups], models, self.encode)
 
         try:
-            await runner.play_cohort(self.setups, model_set, recorder_for, repeat=True)
+            await runner.play_cohort(self.setups, models, recorder_for, repeat=self.repeat)
         except asyncio.CancelledError:
             if sum(recorder.status == "finished" for recorder in last_attempts.values()) < len(self.setups):
                 raise
-        harvesting = asyncio.create_task(harvest())
+        concluding = asyncio.create_task(conclude())
         with suppress(asyncio.CancelledError):
-            await asyncio.shield(harvesting)
-        return await harvesting
+            await asyncio.shield(concluding)
+        return await concluding
 
 
 @dataclass(frozen=True)
@@ -66,14 +73,16 @@ class Evaluated:
     sample: Sample
     conduct: Ratios
     weight_versions: list[str]
+    end: End
 
     @classmethod
     def of(cls, record: Record) -> "Evaluated":
+        assert record.end
         conduct, versions = Ratios(), []
         if record.finished:
             add_model_conduct(conduct, record)
             versions = [version for call in record.policy_calls for version in call.weight_versions]
-        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)))
+        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)), record.end)
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ class MatchJob:
     def name(self) -> str:
         return self.setup.match_id
 
-    async def run(self, runner: MatchRunner, model_set: ModelSet, disk: Disk) -> Evaluated | None:
+    async def run(self, runner: MatchRunner, models: ModelSet, disk: Disk) -> Evaluated | None:
         recorder = Recorder(self.setup, self.path, self.earlier, disk)
-        end = await runner.play_match(recorder, model_set)
+        end = await runner.play_match(recorder, models)
         return None if end.status == "stopped" else Evaluated.of(recorder.record)

@@ -9,7 +9,7 @@ from envs.core.record import Setup
 from proxy.errors import SetupError
 
 # Only files named as the scheduler names them are ever deleted.
-_OUR_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}-c\d+-m\d+(-again)?\.jsonl")
+_OUR_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}-c\d+-m\d+(-[0-9a-f]{8})?(-again)?\.jsonl")
 
 
 def make_folder(folder: Path, setting: str) -> None:

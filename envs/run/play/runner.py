@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from envs.core.bot_player import BotPlayer
-from envs.core.config.schema import POLICY, EnvConfig
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import EnvConfig, for_game
 from envs.core.driven_match import DrivenMatch, Driver
 from envs.core.match import open_match
 from envs.core.pacer import Pacer
@@ -41,7 +42,7 @@ class MatchRunner:
         self.spec = spec
         self.env = env
         self.prompts = prompts or Prompts(spec.prompts_dir, env.prompts_dir)
-        self.barest_prompts = barest_prompts(spec.largest_decisions(env, self.prompts))
+        self.barest_prompts = barest_prompts(spec.largest_decisions(for_game(env), self.prompts))
         self.reward = UserReward(env.scoring, reward) if reward else UserReward.named_by(env.scoring)
         self.pacer = Pacer()
         self.teacher: Teacher | None = None
@@ -100,6 +101,8 @@ class MatchRunner:
         for bot in self.bots.values():
             bot.close()
         await self._resources.aclose()
+        if self.spec.release:
+            await self.spec.release()
 
     def _player_named(self, name: str, models: ModelSet) -> NewPlayer | None:
         if name in models.by_name:

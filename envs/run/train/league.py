@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 
-from envs.core.config.schema import EnvConfig, Lineup
+from envs.core.config.parts import Lineup, SeatSettings
 
 # How much of a running figure each new match makes up.
 _RECENCY = 0.05
@@ -34,6 +34,6 @@ class League:
         ease = [max(0.0, self._means.get(lineup.label, worst) - worst) / spread for lineup in lineups]
         return [lineup.weight * max(_LEAST_FAVOUR, math.exp(-e)) for lineup, e in zip(lineups, ease, strict=True)]
 
-    def draw(self, env: EnvConfig, rng: random.Random) -> Lineup:
+    def draw(self, env: SeatSettings, rng: random.Random) -> Lineup:
         lineups = env.training_lineups
         return rng.choices(lineups, self.weights(lineups, hardest=env.pool_sampling == "hardest"))[0]

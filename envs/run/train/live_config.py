@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from envs.core.config.schema import Config, EnvConfig
+from envs.core.config.schema import Config, EnvConfig, for_game
 from envs.core.config.source import Loaded
 from envs.core.tasks import cancel_all
 from envs.run.train.training_run import TrainingRun
@@ -54,7 +54,7 @@ class LiveConfig:
             config = self._live_part(file)
             self._name_overridden(file)
             if config != self.config:
-                await run.seat(config)
+                await run.connect(config)
                 self._announce(config, run)
         except Exception as error:  # No edit may end a run of days.
             cause = error if isinstance(error, SetupError) else type(error).__name__
@@ -68,7 +68,7 @@ class LiveConfig:
 
     def _live_part(self, file: Mapping[str, Any]) -> Config[EnvConfig]:
         """The config of the edited file, but with `env` as it was at start-up in all that cannot change."""
-        edited, old = self.source.build(file)[0].env, self.config.env
+        edited, old = for_game(self.source.build(file)[0].env), for_game(self.config.env)
         for name in type(old).model_fields:
             if name not in LIVE_SETTINGS and getattr(old, name) != getattr(edited, name):
                 log.warning("env.%s cannot change during a run. The edit takes effect at the next start.", name)

@@ -5,7 +5,7 @@ import importlib
 import logging
 from dataclasses import replace
 
-from envs.core.config.schema import POLICY
+from envs.core.config.parts import POLICY
 from envs.core.tasks import cancel_all
 from envs.evaluation.folder import EvaluationFolder
 from envs.run.evaluate.evaluation import Evaluation
@@ -21,11 +21,11 @@ class PeriodicEvaluation:
     def __init__(self, run: TrainingRun) -> None:
         self._run = run
         # The opponents stay as they were at start-up, so that the points of a curve can be compared.
-        self._model_set = run.players.model_set
+        self._models = run.pools.current
         self._task: asyncio.Task[None] | None = None
         self._count = 0
         if run.env.steps_per_eval > 0:
-            run.held.append(self._model_set)
+            run.held.append(self._models)
             # Now, since loading scipy takes a second of the event loop's core and tens of megabytes.
             importlib.import_module("envs.evaluation.results")
             if run.env.data_dir_to_save_evals:
@@ -48,7 +48,7 @@ class PeriodicEvaluation:
             log.info("Waiting for the evaluation that is running.")
             await self._task
 
-    async def cancel(self) -> None:
+    async def aclose(self) -> None:
         await cancel_all([self._task] if self._task else [])
 
     async def _evaluate(self, first_step: int) -> None:
@@ -59,15 +59,13 @@ class PeriodicEvaluation:
             # The count keeps folders apart where a restarted trainer comes to one step twice.
             folder = EvaluationFolder(saved / f"{run.scheduler.run_id}-{self._count:04d}-step-{first_step}")
             make_folder(folder.path, "data_dir_to_save_evals")
-        config = self._model_set.config
+        config = self._models.config
         config = config.model_copy(update={"env": config.env.model_copy(update={"checkpoint_step": first_step})})
-        model_set = replace(
-            self._model_set, config=config, by_name={**self._model_set.by_name, POLICY: run.players.policy}
-        )
-        evaluation = Evaluation(run.runner, config, folder)
+        models = replace(self._models, config=config).with_models({POLICY: run.pools.policy})
+        evaluation = Evaluation(run.assembly, config, folder)
         log.info("Step %d: evaluating over %d matches.", first_step, evaluation.scheduled)
         try:
-            await evaluation.play(run.executor, model_set, run.players.budget)
+            await evaluation.play(models)
         finally:
             metrics = await asyncio.to_thread(evaluation.conclude, (first_step, run.step))
         log_metrics(run.report.tracker, metrics, evaluation.samples, first_step)

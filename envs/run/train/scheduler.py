@@ -1,31 +1,28 @@
 """Which cohort comes next: its seed, its trained seats, its opponents and its start."""
 
 import itertools
+import logging
 import random
 import secrets
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import Seat, Snapshot
+from envs.core.prompts import Prompts
 from envs.core.record import End, Setup
+from envs.core.seating import seat_players, trained_seats
 from envs.core.seeds import derive_seed, match_seed
+from envs.core.spec import GameSpec
 from envs.run.train.league import League
-from envs.run.train.start_positions import StartPosition
+from envs.run.train.start_positions import load_starts
+from envs.run.train.task import Task
 from proxy.errors import SetupError
 
-
-def trained_seats(env: EnvConfig, seats: Sequence[Seat], cohort: int) -> tuple[Seat, ...]:
-    return (seats[cohort % len(seats)],) if env.training_seats == ("rotate",) else env.training_seats
-
-
-def seat_players(seats: Sequence[Seat], policy_seats: Sequence[Seat], lineup: Sequence[str]) -> dict[Seat, str]:
-    opponents = itertools.cycle(lineup)
-    return {
-        seat: POLICY if seat in policy_seats else next(opponents) for seat in seats if lineup or seat in policy_seats
-    }
+log = logging.getLogger(__name__)
 
 
 def claim_start(folder: Path) -> int:
@@ -42,10 +39,13 @@ def claim_start(folder: Path) -> int:
 
 
 class Scheduler:
-    def __init__(self, game: str, seats: Sequence[Seat], prompts_hash: str) -> None:
-        self._game = game
-        self._seats = seats
-        self._prompts_hash = prompts_hash
+    """The source of cohorts. It learns from those that end, for forks and for the league."""
+
+    def __init__(self, spec: GameSpec[Any], env: EnvConfig, prompts: Prompts) -> None:
+        self._spec = spec
+        self._env = env
+        self._prompts = prompts
+        self._seats = spec.seats_in(env)
         # Names begin with the time, so that records sort by age and two runs never share a file.
         self.run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
         self._numbers = itertools.count()
@@ -56,44 +56,71 @@ class Scheduler:
         self._starts: dict[tuple[Seat, ...], list[Snapshot]] = {}
         self._forks: dict[tuple[Seat, ...], deque[Snapshot]] = defaultdict(deque)
 
-    def begin_games_from(self, starts: Sequence[StartPosition], env: EnvConfig) -> None:
-        for trained in dict.fromkeys(trained_seats(env, self._seats, n) for n in range(len(self._seats))):
+    async def load_starts(self) -> None:
+        """Read the config's start_positions, if it has any, for new games to start from."""
+        if not self._env.start_positions:
+            return
+        starts = await load_starts(self._spec, self._env, self._prompts)
+        for trained in dict.fromkeys(trained_seats(self._env, self._seats, n) for n in range(len(self._seats))):
             self._starts[trained] = [start.snapshot for start in starts if start.playing.intersection(trained)]
             if not self._starts[trained]:
                 raise SetupError(
                     f"start_positions: {', '.join(trained)} is out of the game in all of them. Add others."
                 )
+        log.info("New games start from %d position(s).", len(starts))
 
     def next_cohort(self, config: Config[EnvConfig]) -> list[Setup]:
-        env, number = config.env, next(self._numbers)
-        seed = match_seed("train", env.seed, *self.stream, number)
-        rng, trained = random.Random(derive_seed(seed, "schedule")), trained_seats(env, self._seats, number)
-        lineup = self._league.draw(env, rng)
-        forks, starts = self._forks[trained], self._starts.get(trained)
-        cohort_id = f"{self.run_id}-c{number:06d}"
+        task = self._draw(config.env, next(self._numbers), self._league, self._forks)
+        return self.setups(task, config, range(config.env.group_size))
+
+    def fixed_task(self, number: int) -> Task:
+        """The task of that number as it would be if no cohort had ended: no fork, and the pool's own weights."""
+        return self._draw(self._env, number, League(), {})
+
+    def setups(self, task: Task, config: Config[EnvConfig], indices: Iterable[int]) -> list[Setup]:
+        """A setup for each of those matches of a task's cohort."""
+        cohort_id = f"{self.run_id}-c{task.number:06d}"
         first = Setup(
-            game=self._game,
+            game=task.game,
             match_id="",
             cohort_id=cohort_id,
-            cohort=number,
+            cohort=task.number,
             index=0,
-            seed=seed,
-            policy_seats=trained,
-            players=seat_players(self._seats, trained, lineup.opponents),
-            lineup=lineup.label,
-            opponents=lineup.opponents,
-            start=forks.popleft() if forks else rng.choice(starts) if starts else None,
-            horizon=env.horizon,
+            seed=task.seed,
+            policy_seats=task.policy_seats,
+            players=task.players,
+            lineup=task.lineup,
+            opponents=task.opponents,
+            start=task.start,
+            horizon=task.horizon,
             config=config.public(),
-            prompts_hash=self._prompts_hash,
+            prompts_hash=self._prompts.hash,
         )
-        return [first.model_copy(update={"index": i, "match_id": f"{cohort_id}-m{i}"}) for i in range(env.group_size)]
+        return [first.model_copy(update={"index": i, "match_id": f"{cohort_id}-m{i}"}) for i in indices]
 
     def take_back(self, setup: Setup, ends: Sequence[End]) -> None:
-        """Learn from a whole cohort, and keep one match's end as a later cohort's start."""
+        """Learn from a cohort's finished matches, and keep one match's end as a later cohort's start."""
         for end, seat in itertools.product(ends, setup.policy_seats):
             self._league.observe(setup.lineup, end.outcomes[seat].score)
         # By the seed alone: going on from the best match would train on positions that the policy rarely earns.
         drawn = ends[derive_seed(setup.seed, "fork") % len(ends)]
         if drawn.snapshot and not all(drawn.outcomes[seat].out for seat in setup.policy_seats):
             self._forks[setup.policy_seats].append(drawn.snapshot)
+
+    def _draw(
+        self, env: EnvConfig, number: int, league: League, forks: Mapping[tuple[Seat, ...], deque[Snapshot]]
+    ) -> Task:
+        seed = match_seed("train", env.seed, *self.stream, number)
+        rng, trained = random.Random(derive_seed(seed, "schedule")), trained_seats(env, self._seats, number)
+        lineup, waiting, starts = league.draw(env, rng), forks.get(trained), self._starts.get(trained)
+        return Task(
+            game=self._spec.name,
+            number=number,
+            seed=seed,
+            policy_seats=trained,
+            players=seat_players(self._seats, trained, lineup.opponents),
+            lineup=lineup.label,
+            opponents=lineup.opponents,
+            start=waiting.popleft() if waiting else rng.choice(starts) if starts else None,
+            horizon=env.horizon,
+        )

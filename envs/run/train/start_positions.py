@@ -1,6 +1,6 @@
 """Positions to start cohorts from, out of our records or a game's own kind of saved file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from envs.core.config.schema import EnvConfig
+from envs.core.config.own_settings import is_secret
+from envs.core.config.schema import EnvConfig, for_core, for_game
 from envs.core.game import Forkable, Seat, Snapshot
 from envs.core.prompts import Prompts
-from envs.core.record import is_record, read_record
+from envs.core.record import Record, is_record, read_record
 from envs.core.rehearsal import replay_step, scratch_match
 from envs.core.spec import GameSpec
 from proxy.errors import SetupError
@@ -32,7 +33,7 @@ async def load_starts(spec: GameSpec[Any], env: EnvConfig, prompts: Prompts) -> 
         for path in _files(Path(name or source).expanduser()):
             turn = turn.strip().upper() if name else ""
             if spec.read_saved is None or is_record(path):
-                snapshots = await _from_record(spec, prompts, path, turn)
+                snapshots = await _from_record(spec, env, prompts, path, turn)
             else:
                 snapshots = spec.read_saved(path, turn or None)
             for snapshot in snapshots:
@@ -58,12 +59,12 @@ def _files(path: Path) -> Iterator[Path]:
     return (file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in (".json", ".jsonl"))
 
 
-async def _from_record(spec: GameSpec[Any], prompts: Prompts, path: Path, turn: str) -> list[Snapshot]:
-    """The match is played again under its own settings, which brings back what its seats remember."""
+async def _from_record(spec: GameSpec[Any], env: EnvConfig, prompts: Prompts, path: Path, turn: str) -> list[Snapshot]:
+    """A record's positions. Its match is played again, which brings back what its seats remember."""
     record, snapshots = read_record(path), []
     if record.setup.game != spec.name:
         raise SetupError(f"start_positions: {path} is a record of {record.setup.game}, not {spec.name}. Take it out.")
-    rules = _own_rules(spec, record.setup.config)
+    rules = _recorded_rules(spec, env, record)
     async with scratch_match(spec, rules, prompts, record.setup.seed, record.setup.start) as match:
         game, elapsed = match.game, None
         assert isinstance(game, Forkable)
@@ -79,8 +80,16 @@ async def _from_record(spec: GameSpec[Any], prompts: Prompts, path: Path, turn: 
     return snapshots
 
 
-def _own_rules(spec: GameSpec[Any], config: Mapping[str, Any]) -> Any:
-    rules = {name: value for name, value in config.get("env", {}).items() if name in spec.own_settings}
+def _recorded_rules(spec: GameSpec[Any], env: EnvConfig, record: Record) -> EnvConfig:
+    """The game's settings as a record has them. One that it hides, or lacks though it is required, is as in `env`."""
+    recorded, present = record.setup.config.get("env", {}), for_game(env)
+    values = present.model_dump(mode="json")
+    rules = {
+        name: recorded[name] if name in recorded else getattr(present, name)
+        for name in spec.own_settings
+        if name in recorded or spec.config.model_fields[name].is_required() or is_secret(name, values.get(name))
+    }
     with suppress(ValidationError):
-        return spec.config.model_validate(rules)
-    return spec.config()
+        replayed: EnvConfig = for_core(spec.config.model_validate(rules))
+        return replayed
+    return env

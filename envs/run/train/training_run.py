@@ -1,43 +1,46 @@
-"""What `serve` and `process` share: cohorts in play, and the harvests of those that end."""
+"""The one loop behind `serve` and `process`: start cohorts, and feed those that end to a sink."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 
-from envs.core.config.schema import POLICY, Config, EnvConfig
+from envs.core.config.parts import POLICY
+from envs.core.config.schema import Config, EnvConfig
+from envs.core.every import Every
 from envs.core.record import Setup
+from envs.core.reward import RewardFailures
 from envs.core.spec import GameSpec
-from envs.core.tasks import cancel_all
+from envs.core.tasks import cancel_all, short_collections
+from envs.run.assembly import Assembly
+from envs.run.models.checks import check_trainable, logprob_doubts
 from envs.run.models.limits import Limit, check_fit
-from envs.run.models.model_set import ModelSet, check_trainable, logprob_doubts, optional_template
-from envs.run.models.pools import ModelPools
-from envs.run.monitor.console import Every
+from envs.run.models.model_set import ModelSet
 from envs.run.monitor.report import Report
 from envs.run.play.cohort_result import CohortResult, metric_prefixes
-from envs.run.play.executor import WorkerLost, open_executor
-from envs.run.play.jobs import CohortJob
-from envs.run.play.record_store import RecordStore
-from envs.run.play.runner import MatchRunner
+from envs.run.sinks.sink import Sink
 from envs.run.train.scheduler import Scheduler
 from envs.run.train.sizing import most_in_play
-from envs.run.train.start_positions import load_starts
 from proxy.errors import SetupError
 from proxy.tokens.template import ChatTemplate
 
 log = logging.getLogger(__name__)
 
 _BUSY_CPU = 0.9
+# The longest that a sink which has come to admit more waits for the loop to notice.
+_ROUND_SECONDS = 0.05
 # For what looks at every cohort or call, since thousands may be in play and hundreds end each second.
-_ROUNDS_SECONDS = 0.1
+_CHORE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class _InPlay:
+    """A cohort in play: its first match's setup, its models, and the step at which it began."""
+
     setup: Setup
-    model_set: ModelSet
+    models: ModelSet
     first_step: int
 
 
@@ -52,175 +55,162 @@ def check_training_settings(env: EnvConfig) -> None:
 
 
 class TrainingRun:
-    def __init__(self, spec: GameSpec[Any], config: Config[EnvConfig], also_seated: Sequence[str] = ()) -> None:
-        self._also_seated = also_seated
-        # Model sets whose models stay open though no cohort uses them.
-        self.held: list[ModelSet] = []
+    """A run of `serve` or `process`: its assembly, its scheduler, its report and the cohorts in play."""
+
+    def __init__(self, spec: GameSpec[Any], config: Config[EnvConfig], also_connected: Sequence[str] = ()) -> None:
         self.env = env = config.env
         check_training_settings(env)
         self.name = spec.run_name(env)
         self.seats = spec.seats_in(env)
         self.step = 0
-        self.runner = MatchRunner(spec, env)
-        self.players = ModelPools(config, self.runner.barest_prompts)
-        self.scheduler = Scheduler(spec.name, self.seats, self.runner.prompts.hash)
-        self.report = Report(spec.name, env)
-        self.rows_queued = 0
-        self._in_play: dict[asyncio.Task[CohortResult], _InPlay] = {}
+        self.assembly = Assembly(spec, config)
+        self.pools = self.assembly.pools
+        self.scheduler = Scheduler(spec, env, self.assembly.runner.prompts)
+        self.report = Report(spec.name, env, self.assembly.totals)
+        # Sets whose models stay open though no cohort uses them.
+        self.held: list[ModelSet] = []
+        self._also_connected = also_connected
+        self._in_play: dict[asyncio.Task[CohortResult[Any]], _InPlay] = {}
         self._ended = asyncio.Event()
-        self._rounds = Every(_ROUNDS_SECONDS)
-        self._resources = AsyncExitStack()
-        self._said_cap = self._stopping = False
+        self._reward_failures = RewardFailures()
+        self._chores = Every(_CHORE_SECONDS)
+        self._rows_queued = 0
+        self._said_cap = False
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
-            resources.push_async_callback(self.players.close)
-            env, config = self.env, self.players.model_set.config
-            if env.start_positions:
-                starts = await load_starts(self.runner.spec, env, self.runner.prompts)
-                self.scheduler.begin_games_from(starts, env)
-                log.info("New games start from %d position(s).", len(starts))
-            if env.imitates:
-                await self.players.seat_any_policy(config, self._names(config))
-            else:
-                await self.seat(config)
+            assembly, env = await resources.enter_async_context(self.assembly), self.env
+            await self.scheduler.load_starts()
+            await self.connect(assembly.config)
             if env.policy != "model":
-                self.runner.teach(await asyncio.to_thread(self._pupil, config))
-            self._store = RecordStore(env.game_logs_dir if env.save_game_logs else None, env.max_game_logs)
-            self.executor = await resources.enter_async_context(open_executor(self.runner, self.players))
+                assembly.runner.teach(await asyncio.to_thread(self._pupil))
+            assembly.open_record_store()
+            await assembly.start_workers()
             self._resources = resources.pop_all()
-        for doubt in () if env.imitates else logprob_doubts(self.players.policy):
+        for doubt in () if env.imitates else logprob_doubts(self.pools.policy):
             log.warning("%s", doubt)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        async with self._resources:
-            await self.stop_cohorts()
+        await self._resources.aclose()
         self.report.close(self.step, self._gauges())
 
-    async def seat(self, config: Config[EnvConfig]) -> None:
+    async def connect(self, config: Config[EnvConfig]) -> None:
+        """Connect the models of the config, or of an edit of it. New cohorts then play with those."""
         if config.openai and not self.env.imitates:
             check_trainable(config.openai)
-        await self.players.seat(config, self._names(config))
-
-    def _names(self, config: Config[EnvConfig]) -> list[str]:
-        return [POLICY, *config.env.training_opponents, *self._also_seated]
-
-    def _pupil(self, config: Config[EnvConfig]) -> ChatTemplate | None:
-        env, teachers = config.env, self.runner.spec.teachers
-        if teachers is not None and env.policy not in teachers:
-            raise SetupError(
-                f"env.policy: {env.policy} does not play by replies that a model could give, so it cannot be "
-                f"imitated. Choose from: {', '.join(teachers)}."
-            )
-        if template := optional_template(config):
-            limit = Limit(env.max_token_length, "env.max_token_length")
-            check_fit(POLICY, template, env.max_reply_tokens, limit, self.runner.barest_prompts)
-        else:
-            log.info("With no tokenizer_name, each decision is an example of its own, with its fullest prompt.")
-        return template
+        names = [POLICY, *config.env.training_opponents, *self._also_connected]
+        await self.pools.connect(config, names, needs_ids=not self.env.imitates)
 
     async def start_tracker(self, job: str, project: str | None = None, group: str | None = None) -> None:
-        config, prompts_hash = self.players.model_set.config, self.runner.prompts.hash
+        about = {"name": self.name, "job": job, "prompts_hash": self.assembly.runner.prompts.hash}
         await asyncio.to_thread(
-            self.report.tracker.start,
-            config,
-            name=self.name,
-            job=job,
-            prompts_hash=prompts_hash,
-            project=project,
-            group=group,
+            self.report.tracker.start, self.pools.current.config, **about, project=project, group=group
         )
 
-    @property
-    def in_play(self) -> int:
-        return len(self._in_play)
-
-    @property
-    def max_in_play(self) -> int:
-        policy = self.players.model_set.by_name.get(POLICY)
-        return most_in_play(self.players.model_set.config.env, self.seats, policy.pool if policy else None)
-
-    def has_room(self) -> bool:
-        return self.in_play < self.max_in_play and not self.at_cap()
+    async def feed(self, sink: Sink[Any], each_round: Callable[[int], None] = lambda step_before: None) -> None:
+        """Play cohorts until the sink is full or the money is spent. However it ends, what has finished is kept."""
+        try:
+            with short_collections():
+                while not sink.is_full() and (self._in_play or not self.at_cap()):
+                    while self._has_room() and sink.admits(len(self._in_play)):
+                        self._start_cohort(sink)
+                    step_before = self.step
+                    self._hand_over(await self._wait_for_cohorts(), sink)
+                    each_round(step_before)
+                    if self._chores.due():
+                        self._show(sink)
+                        await self.pools.close_unused([*self.held, *(each.models for each in self._in_play.values())])
+        finally:
+            try:
+                await cancel_all(self._in_play)
+                # A cohort that failed is left out, since one error is enough.
+                self._hand_over([task for task in self._in_play if not (task.cancelled() or task.exception())], sink)
+            finally:
+                await sink.flush()
 
     def at_cap(self) -> bool:
-        budget = self.players.budget
+        budget = self.pools.budget
         if budget.exhausted and not self._said_cap:
             self._said_cap = True
             log.warning("max_cost is reached: %.2f of %g is spent. No new call starts.", budget.spent, budget.cap)
         return budget.exhausted
 
-    def start_cohort(self) -> None:
-        model_set = self.players.model_set
-        setups = self.scheduler.next_cohort(model_set.config)
-        task = asyncio.create_task(self._play(setups, model_set))
+    def _pupil(self) -> ChatTemplate | None:
+        """The template of the model that is to imitate the policy's bot."""
+        env, teachers = self.env, self.assembly.spec.teachers
+        if teachers is not None and env.policy not in teachers:
+            raise SetupError(
+                f"env.policy: {env.policy} does not play by replies that a model could give, so it cannot be "
+                f"imitated. Choose from: {', '.join(teachers)}."
+            )
+        if template := self.assembly.tokenizers.of_policy():
+            limit = Limit(env.max_token_length, "env.max_token_length")
+            check_fit(POLICY, template, env.max_reply_tokens, limit, self.assembly.runner.barest_prompts)
+        else:
+            log.info("With no tokenizer_name, each decision is an example of its own, with its fullest prompt.")
+        return template
+
+    def _has_room(self) -> bool:
+        policy = self.pools.current.by_name.get(POLICY)
+        most = most_in_play(self.pools.current.config.env, self.seats, policy.sampler if policy else None)
+        return len(self._in_play) < most and not self.at_cap()
+
+    def _start_cohort(self, sink: Sink[Any]) -> None:
+        models = self.pools.current
+        setups = self.scheduler.next_cohort(models.config)
+        task = asyncio.create_task(self.assembly.play_cohort(setups, models, sink.encode))
         task.add_done_callback(lambda _: self._ended.set())
-        self._in_play[task] = _InPlay(setups[0], model_set, self.step)
+        self._in_play[task] = _InPlay(setups[0], models, self.step)
 
-    async def _play(self, setups: list[Setup], model_set: ModelSet) -> CohortResult:
-        try:
-            while True:
-                try:
-                    return await self.executor.play(CohortJob(setups, self._store.folder), model_set)
-                except WorkerLost:
-                    self._store.discard(setups)
-                    self.report.totals["cohorts_replayed"] += 1
-        finally:
-            self._store.ended(setups)
-
-    async def harvest(self, wait_seconds: float) -> list[CohortResult]:
-        """The cohorts that have ended whole, after waiting at most so long for one to end."""
-        if wait_seconds and not self._to_harvest():
+    async def _wait_for_cohorts(self) -> list[asyncio.Task[CohortResult[Any]]]:
+        """The cohorts that have ended, after waiting a round at most for one."""
+        if not self._have_ended():
             self._ended.clear()
-            alarm = asyncio.get_running_loop().call_later(wait_seconds, self._ended.set)
+            alarm = asyncio.get_running_loop().call_later(_ROUND_SECONDS, self._ended.set)
             await self._ended.wait()
             alarm.cancel()
-        if self._rounds.due("close"):
-            await self.players.close_unused([*self.held, *(cohort.model_set for cohort in self._in_play.values())])
-        harvests = []
-        for task in self._to_harvest():
-            cohort = self._in_play.pop(task)
-            if task.cancelled():
-                continue
-            harvest, prefixes = task.result(), metric_prefixes(cohort.setup, cohort.model_set.config.env)
-            self.report.add_cohort(cohort.setup.cohort_id, harvest, prefixes, max(0, self.step - cohort.first_step))
-            if harvest.whole:
-                self.scheduler.take_back(cohort.setup, harvest.ends)
-                harvests.append(harvest)
-        return harvests
+        return self._have_ended()
 
-    def _to_harvest(self) -> list[asyncio.Task[CohortResult]]:
+    def _have_ended(self) -> list[asyncio.Task[CohortResult[Any]]]:
         """Among bots alone, cohorts come singly and in order, so that what follows depends on the seed alone."""
-        ended = [task for task in self._in_play if task.done()]
-        if self.players.model_set.by_name or self._stopping:
-            return ended
-        return [task for task in ended[:1] if task is next(iter(self._in_play))]
+        candidates = self._in_play if self.pools.current.by_name else [*self._in_play][:1]
+        return [task for task in candidates if task.done()]
 
-    async def stop_cohorts(self) -> None:
-        """Their records end as `stopped`. Those that had ended already can still be harvested."""
-        self._stopping = True
-        await cancel_all(self._in_play)
+    def _hand_over(self, ended: list[asyncio.Task[CohortResult[Any]]], sink: Sink[Any]) -> None:
+        for task in ended:
+            cohort, result = self._in_play.pop(task), task.result()
+            prefixes = metric_prefixes(cohort.setup, cohort.models.config.env)
+            self.report.add_cohort(cohort.setup.cohort_id, result, prefixes, max(0, self.step - cohort.first_step))
+            if result.whole:
+                self.scheduler.take_back(cohort.setup, result.ends)
+            sink.put(result)
+        self.step = sink.step
+        for task in ended:
+            self._reward_failures.note(task.result().ends)
 
-    def show(self, otherwise_held_by: str) -> None:
-        """`otherwise_held_by` is why no more cohorts start, for when neither endpoints nor CPU are at their limit."""
-        if not self._rounds.due("show"):
-            return
-        load = self.executor.load()
-        waiting = load.calls_waiting or load.silent
-        bottleneck = "cpu" if load.cpu_share > _BUSY_CPU else "endpoints" if waiting else otherwise_held_by
-        self.report.update(self.step, bottleneck, self._gauges(), self.executor.status)
+    def _show(self, sink: Sink[Any]) -> None:
+        load, self._rows_queued = self.assembly.executor.load(), sink.rows_queued
+        if load.cpu_share > _BUSY_CPU:
+            bottleneck = "cpu"
+        elif load.calls_waiting or load.silent:
+            bottleneck = "endpoints"
+        elif sink.admits(len(self._in_play)):
+            bottleneck = "max_num_workers"
+        else:
+            bottleneck = sink.held_by or ("endpoints" if self.pools.open else "cpu")
+        self.report.update(self.step, bottleneck, self._gauges(), self.assembly.executor.status)
 
     def _gauges(self) -> dict[str, float]:
-        load = self.executor.load()
+        load = self.assembly.executor.load()
         return {
-            **{name: self.players.counts[name] for name in ("calls", "retries", "prompt_tokens", "reply_tokens")},
+            **{name: self.pools.counts[name] for name in ("calls", "retries", "prompt_tokens", "reply_tokens")},
             "cohorts_in_play": sum(not task.done() for task in self._in_play),
-            "rows_queued": self.rows_queued,
+            "rows_queued": self._rows_queued,
             "calls_waiting": load.calls_waiting,
             "calls_in_flight": load.calls_in_flight,
             "replicas_in_trouble": load.replicas_in_trouble,
-            "cost": self.players.budget.spent,
+            "cost": self.pools.budget.spent,
             "cpu_share": load.cpu_share,
-            **self.executor.gauges(),
+            **self.assembly.executor.gauges(),
         }

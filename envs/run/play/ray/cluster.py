@@ -7,12 +7,13 @@ import signal
 import site
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
-from envs.core.config.schema import EnvConfig
+from envs.core.config.parts import WorkerSettings
 from envs.core.extras import import_extra
 from envs.run.play.ray.game_bundle import PACKAGE_ROOT
 from proxy.errors import SetupError
@@ -26,7 +27,7 @@ _KEEP_TO_THIS_MACHINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_
 
 
 @contextmanager
-def connected(env: EnvConfig) -> Iterator[Any]:
+def connected(env: WorkerSettings) -> Iterator[Any]:
     """The `ray` module. It blocks for seconds, but not in a thread: Ray's processes would end with that thread."""
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # Or a call that comes after the shutdown would start a default Ray.
     if not env.ray_address:
@@ -85,12 +86,9 @@ def _join(ray: Any, address: str, workers: int) -> None:
 
 
 def _init(ray: Any, address: str, **options: Any) -> None:
-    on_terminate = signal.getsignal(signal.SIGTERM)
-    # Ray's processes inherit this, and so outlast a terminal that closes for as long as the run needs them.
-    on_hang_up = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         # Ray puts the working folder first on every worker's path, where a user's proxy.py would hide our package.
-        with chdir(PACKAGE_ROOT):
+        with chdir(PACKAGE_ROOT), _our_signals_kept():
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
     except Exception as error:  # Ray has no one type for what keeps it from starting.
         cause = " ".join(str(error).split())[:400]
@@ -102,6 +100,19 @@ def _init(ray: Any, address: str, **options: Any) -> None:
             f"env.ray_address: cannot join {address}: {cause} This machine must be a node of that cluster, "
             "with the same Python and Ray."
         ) from None
+
+
+@contextmanager
+def _our_signals_kept() -> Iterator[None]:
+    """For starting Ray, which would put its own handlers in place of ours."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    # Ray's processes inherit this, and so outlast a terminal that closes for as long as the run needs them.
+    on_hang_up = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        yield
     finally:
         signal.signal(signal.SIGHUP, on_hang_up)
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's own would end the run with nothing sent.

@@ -18,6 +18,7 @@ from envs.run.play.ray.planner import Planner
 from envs.run.play.ray.worker_handle import WorkerHandle
 from envs.run.play.runner import MatchRunner
 from proxy.errors import SetupError
+from proxy.routing.pool import Pool
 
 Result = TypeVar("Result")
 
@@ -28,9 +29,9 @@ _MOST_LOSSES = 5
 
 
 @asynccontextmanager
-async def ray_executor(runner: MatchRunner, players: ModelPools) -> AsyncIterator["RayExecutor"]:
+async def ray_executor(runner: MatchRunner, model_pools: ModelPools) -> AsyncIterator["RayExecutor"]:
     with connected(runner.env) as ray:
-        executor = RayExecutor(ray, runner, players)
+        executor = RayExecutor(ray, runner, model_pools)
         try:
             await executor.start()
             yield executor
@@ -39,12 +40,12 @@ async def ray_executor(runner: MatchRunner, players: ModelPools) -> AsyncIterato
 
 
 class RayExecutor:
-    def __init__(self, ray: Any, runner: MatchRunner, players: ModelPools) -> None:
-        bundle, planner = GameBundle.of(runner, ray.cloudpickle), Planner(players)
+    def __init__(self, ray: Any, runner: MatchRunner, model_pools: ModelPools) -> None:
+        bundle, planner = GameBundle.of(runner, ray.cloudpickle), Planner(model_pools)
         self._workers = [
-            WorkerHandle(index, ray, bundle, players, planner, self._allow) for index in range(runner.env.workers)
+            WorkerHandle(index, ray, bundle, model_pools, planner, self._allow) for index in range(runner.env.workers)
         ]
-        self._budget = players.budget
+        self._budget = model_pools.budget
         self._patience = max(runner.env.endpoint_patience, _LEAST_PATIENCE_SECONDS)
         self._meter = LoadMeter()
         self._jobs: Counter[WorkerHandle] = Counter()
@@ -61,13 +62,13 @@ class RayExecutor:
         await cancel_all(self._keepers)
         await asyncio.gather(*(worker.close() for worker in self._workers))
 
-    async def play(self, job: Job[Result], model_set: ModelSet) -> Result:
+    async def play(self, job: Job[Result], models: ModelSet[Pool]) -> Result:
         while self._failure is None:
             worker = min(self._workers, key=self._unfitness)
             self._jobs[worker] += 1
             try:
                 if await self._is_back(worker):
-                    result: Result = await worker.play(job, model_set)
+                    result: Result = await worker.play(job, models)
                     del self._losses[job.name]
                     return result
             except WorkerLost:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from envs.core.config.schema import for_game
 from envs.run.play.runner import MatchRunner
 from proxy.errors import SetupError
 
 PACKAGE_ROOT = Path(__file__).parents[4]
-_PACKAGES = ("envs", "proxy")
+_PACKAGES = ("envs", "proxy", "turnhall")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class GameBundle:
         for folder, sources in self.modules.items():
             _make_importable(folder, sources)
         spec, env, prompts, pupils = pickler.loads(self.game)
-        spec.prepare(env)
+        spec.prepare(for_game(env))
         runner = MatchRunner(spec, env, prompts)
         for pupil in pupils:
             runner.teach(pupil)

@@ -1,4 +1,4 @@
-"""The run's pools and rosters, as plain data from which a worker makes its own."""
+"""The run's pools and models, as plain data from which a worker makes its own."""
 
 import itertools
 import pickle
@@ -19,35 +19,35 @@ from proxy.routing.replica import Replica
 
 
 class Planner:
-    def __init__(self, players: ModelPools) -> None:
-        self._players = players
+    def __init__(self, model_pools: ModelPools) -> None:
+        self._model_pools = model_pools
         # Pickled, by number.
         self.templates: dict[int, bytes] = {}
         self._numbers: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
         self._count = itertools.count()
         self._keys: WeakKeyDictionary[Replica, str] = WeakKeyDictionary()
         self._plans: dict[int, PoolPlan] = {}
-        self._planned_for: ModelSet | None = None
+        self._planned_for: ModelSet[Pool] | None = None
         self._planned_at = 0.0
 
     def pools(self) -> dict[int, PoolPlan]:
         """The very same object for as long as nothing changes."""
-        model_set, now = self._players.model_set, time.monotonic()
+        model_set, now = self._model_pools.current, time.monotonic()
         if model_set is not self._planned_for or now - self._planned_at >= HEARTBEAT_SECONDS:
-            plans = {self._number(pool): self._plan(pool) for pool in self._players.pools}
+            plans = {self._number(pool): self._plan(pool) for pool in self._model_pools.open}
             self._plans = self._plans if plans == self._plans else plans
             self._planned_for, self._planned_at = model_set, now
         return self._plans
 
-    def seating(self, model_set: ModelSet) -> ModelSetPlan:
-        models = {}
-        for name, model in model_set.by_name.items():
+    def plan_of(self, models: ModelSet[Pool]) -> ModelSetPlan:
+        plans = {}
+        for name, model in models.by_name.items():
             template = self._number(model.template) if model.template else None
             if template is not None and template not in self.templates:
                 self.templates[template] = pickle.dumps(model.template)
-            settings = {key: value for key, value in vars(model).items() if key not in ("pool", "template")}
-            models[name] = ModelPlan(self._number(model.pool), template, settings)
-        return ModelSetPlan(dict(model_set.config), models)
+            settings = {key: value for key, value in vars(model).items() if key not in ("sampler", "template")}
+            plans[name] = ModelPlan(self._number(model.sampler), template, settings)
+        return ModelSetPlan(dict(models.config), plans)
 
     def _number(self, shared: object) -> int:
         if shared not in self._numbers:

@@ -19,6 +19,7 @@ from envs.run.play.ray.messages import HEARTBEAT_SECONDS, Heartbeat, JobBatch, M
 from envs.run.play.ray.planner import Planner
 from envs.run.play.ray.worker import Worker
 from proxy.errors import SetupError
+from proxy.routing.pool import Pool
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class WorkerHandle:
         index: int,
         ray: Any,
         bundle: GameBundle,
-        players: ModelPools,
+        model_pools: ModelPools,
         planner: Planner,
         allow: Callable[["WorkerHandle"], float | None],
     ) -> None:
@@ -48,7 +49,7 @@ class WorkerHandle:
         # Both of the present actor.
         self.spent = self.allowance = 0.0
         self._index, self._ray, self._bundle = index, ray, bundle
-        self._players, self._planner, self._allow = players, planner, allow
+        self._model_pools, self._planner, self._allow = model_pools, planner, allow
         self._actor: Any = None
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -62,7 +63,7 @@ class WorkerHandle:
         place = "its node"
         try:
             place = await asyncio.wait_for(self._actor.place.remote(), _PLACING_SECONDS)
-            self._note_templates(self._planner.seating(self._players.model_set))
+            self._note_templates(self._planner.plan_of(self._model_pools.current))
             starting = self._actor.start.remote(self._bundle, *self._next_message(), strict)
             fault = await asyncio.wait_for(starting, _STARTING_SECONDS)
         except TimeoutError:
@@ -93,13 +94,13 @@ class WorkerHandle:
                     log.warning("%s Trying again.", error)
                     await asyncio.sleep(_RESTART_PAUSE_SECONDS)
 
-    async def play(self, job: Job[Any], model_set: ModelSet) -> Any:
+    async def play(self, job: Job[Any], models: ModelSet[Pool]) -> Any:
         """Only while it is up. A job that ends before it can be cancelled still gives its result."""
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         number, result = next(self._numbers), asyncio.get_running_loop().create_future()
         self._waiting[number], self._batch.jobs[number] = result, job
-        self._model_sets[number] = self._planner.seating(model_set)
+        self._model_sets[number] = self._planner.plan_of(models)
         self._note_templates(self._model_sets[number])
         self._has_news.set()
         try:
@@ -151,8 +152,8 @@ class WorkerHandle:
         self._templates_sent: set[int] = set()
         self._pools_sent: dict[int, PoolPlan] | None = None
 
-    def _note_templates(self, seating: ModelSetPlan) -> None:
-        for number in (model.template for model in seating.models.values()):
+    def _note_templates(self, plan: ModelSetPlan) -> None:
+        for number in (model.template for model in plan.models.values()):
             if number is not None and number not in self._templates_sent:
                 self._batch.templates[number] = self._planner.templates[number]
                 self._templates_sent.add(number)
@@ -160,7 +161,7 @@ class WorkerHandle:
     def _next_message(self) -> tuple[PoolUpdate, JobBatch]:
         pools, batch = self._planner.pools(), self._batch
         news = None if pools is self._pools_sent else pools
-        update = PoolUpdate(news, self._model_sets, self._allow(self), self._players.budget.exhausted)
+        update = PoolUpdate(news, self._model_sets, self._allow(self), self._model_pools.budget.exhausted)
         self._batch, self._model_sets, self._pools_sent = JobBatch(), {}, pools
         return update, batch
 
@@ -180,8 +181,8 @@ class WorkerHandle:
 
     def _take(self, heartbeat: Heartbeat) -> None:
         self.heard_at, self.load = time.monotonic(), heartbeat.load
-        self._players.counts.update(heartbeat.counts)
-        self._players.budget.spent += heartbeat.spent - self.spent
+        self._model_pools.counts.update(heartbeat.counts)
+        self._model_pools.budget.spent += heartbeat.spent - self.spent
         self.spent = heartbeat.spent
         for level, line in heartbeat.logs:
             log.log(level, "%s: %s", self.name.capitalize(), line)

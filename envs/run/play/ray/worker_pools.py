@@ -18,7 +18,8 @@ from proxy.routing.connect import connect_replicas, first_contact
 from proxy.routing.pool import Pool
 from proxy.routing.replica import Replica
 from proxy.tokens.chat import Model
-from proxy.tokens.template import LOADING, ChatTemplate, quiet_transformers
+from proxy.tokens.loading import loading_quietly
+from proxy.tokens.template import ChatTemplate
 
 
 def share_of(endpoint: Endpoint, index: int, workers: int) -> Endpoint:
@@ -65,12 +66,12 @@ class WorkerPools:
         self.pools: dict[int, Pool] = {}
         self._templates: dict[int | None, ChatTemplate] = {}
 
-    def model_set(self, seating: ModelSetPlan) -> ModelSet:
+    def model_set(self, plan: ModelSetPlan) -> ModelSet:
         models = {
-            name: Model(pool=self.pools[own.pool], template=self._templates.get(own.template), **own.settings)
-            for name, own in seating.models.items()
+            name: Model(sampler=self.pools[own.pool], template=self._templates.get(own.template), **own.settings)
+            for name, own in plan.models.items()
         }
-        return ModelSet(Config[Any].model_construct(**seating.config), models)
+        return ModelSet(Config[Any].model_construct(**plan.config), models)
 
     async def learn(self, templates: Mapping[int, bytes]) -> None:
         for number, pickled in templates.items():
@@ -119,7 +120,6 @@ async def _connect(plan: PoolPlan, endpoints: list[Endpoint], *, strict: bool) -
 
 
 def _load_template(pickled: bytes) -> ChatTemplate:
-    with LOADING:
-        quiet_transformers()
+    with loading_quietly():
         template: ChatTemplate = pickle.loads(pickled)
     return template

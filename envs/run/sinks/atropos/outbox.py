@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections import Counter, deque
 
-from envs.run.play.cohort_result import ReadyGroup
 from envs.run.sinks.atropos.client import RolloutClient
+from envs.run.sinks.atropos.groups import EncodedGroup
 from envs.run.sinks.jsonl_file import JsonlFile
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ _GROUPS_A_POST = 32
 
 class Outbox:
     def __init__(self, client: RolloutClient, totals: Counter[str]) -> None:
-        self.groups: deque[ReadyGroup] = deque()
+        self.groups: deque[EncodedGroup] = deque()
         # Gets every group that is posted.
         self.copy: JsonlFile | None = None
         # How many have been posted, or are being posted, since the server last told the size of its queue.
@@ -47,7 +47,7 @@ class Outbox:
             self._totals["groups_lost"] += len(self.groups)
             self.groups.clear()
 
-    async def _deliver(self, groups: list[ReadyGroup]) -> None:
+    async def _deliver(self, groups: list[EncodedGroup]) -> None:
         lines = [group.json for group in groups]
         delivery = await self._client.post(lines)
         if delivery == "unsent":

@@ -1,0 +1,1 @@
+"""What an arena needs beside the assembly: its arguments read, and a match that is stepped."""

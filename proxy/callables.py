@@ -1,0 +1,106 @@
+"""A user's own function as a sampler. What it returns is checked as a server's reply is."""
+
+import inspect
+import logging
+import operator
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from proxy.calls import Caller, Finish, Message, Reply, Request, Served, exact_reply
+from proxy.errors import CallableFailed, Misaligned, SetupError
+from proxy.tokens.template import escaped
+
+log = logging.getLogger(__name__)
+
+MAX_REPLY_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Ask:
+    """One decision, as a policy gets it."""
+
+    seat: str
+    turn: str
+    # Which of the seat's rows this is in. Within a row, each ask's ids begin with the last one's and its reply's.
+    row: int
+    # The row's whole chat.
+    messages: list[Message]
+    # The same, ready to be sampled from. None without a tokenizer.
+    ids: list[int] | None
+    max_tokens: int
+    stop_ids: list[int]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A reply as it was drawn: its ids, the one that ended it included, and the logprob of each."""
+
+    ids: Sequence[int]
+    logprobs: Sequence[float]
+    # `length` where max_tokens cut it off.
+    finish: Finish = "stop"
+    # A label of the weights that drew it.
+    version: str | int | None = None
+
+
+Policy = Callable[[Ask], Awaitable[Sampled | str] | Sampled | str]
+
+
+class CallableSampler:
+    """A sampler that asks a user's function. It tries nothing again: a failure makes the match void."""
+
+    is_stalled = False
+
+    def __init__(self, name: str, function: Policy, gather_asks: Callable[[], Awaitable[None]]) -> None:
+        """`gather_asks` holds an ask back until those that are due with it are ready too."""
+        self.name = name
+        self._function = function
+        self._gather_asks = gather_asks
+
+    async def call(self, request: Request, caller: Caller) -> Served:
+        ask = Ask(
+            seat=caller.seat,
+            turn=request.turn,
+            row=request.row,
+            messages=escaped(request.messages),
+            ids=list(request.ids) or None,
+            max_tokens=request.max_tokens,
+            stop_ids=list(request.stop_ids),
+            seed=request.seed,
+        )
+        await self._gather_asks()
+        place = f"for {ask.seat} at {ask.turn}"
+        try:
+            answer = self._function(ask)
+            answer = await answer if inspect.isawaitable(answer) else answer
+        except Exception as error:
+            log.warning("%s raised %s.", self.name, place, exc_info=True)
+            raise CallableFailed(f"{self.name} raised {repr(error)[:300]} {place}") from error
+        if isinstance(answer, Sampled) and not request.ids:
+            raise SetupError(
+                f"{self.name} returned ids, but there is no tokenizer to read them with. "
+                "Pass tokenizer= to the Arena, or return text."
+            )
+        try:
+            return Served(_as_reply(request, answer), "callable", request.seed, retries=0, cost=0)
+        except (Misaligned, TypeError, ValueError) as error:
+            raise CallableFailed(f"the answer of {self.name} {place} cannot be used: {error}") from None
+
+
+def _as_reply(request: Request, answer: object) -> Reply:
+    if isinstance(answer, str):
+        if len(answer) > MAX_REPLY_CHARACTERS:
+            raise ValueError(f"it has over {MAX_REPLY_CHARACTERS:,} characters")
+        return Reply(answer.encode(errors="replace").decode(), "stop", len(request.ids), 0)
+    if not isinstance(answer, Sampled):
+        raise TypeError(f"it is of type {type(answer).__name__}, and neither a Sampled nor text")
+    if answer.finish not in get_args(Finish):
+        raise ValueError(f"its finish is {answer.finish!r}, and neither 'stop' nor 'length'")
+    # They may be arrays or tensors, which their owner may go on to change.
+    ids, logprobs = [*map(operator.index, answer.ids)], [*map(float, answer.logprobs)]
+    if len(ids) > 1 and set(ids[-2:]) <= set(request.stop_ids):
+        raise ValueError("it goes on past the id that ended it. Cut a batch's padding off")
+    versions = () if answer.version is None else (str(answer.version),)
+    return exact_reply(request, text="", finish=answer.finish, ids=ids, logprobs=logprobs, weight_versions=versions)

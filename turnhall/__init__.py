@@ -1,0 +1,99 @@
+"""Reinforcement-learning environments in which language models play multi-agent games. Begin with `Arena`."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from envs import (
+        EnvConfig,
+        GameSpec,
+        Message,
+        Own,
+        Public,
+        Reading,
+        Record,
+        Rejection,
+        SetupError,
+        Standing,
+        check_game,
+        main,
+        read_record,
+    )
+    from envs.core.game import Decision, Game
+    from envs.evaluation.flatten import flatten
+    from envs.run.arena import Arena
+    from envs.training.episodes import Episode, advantages
+    from envs.training.rows import Row
+    from proxy.callables import Ask, Sampled
+    from proxy.errors import GaveUp
+
+__all__ = [
+    "Arena",
+    "Ask",
+    "Decision",
+    "EnvConfig",
+    "Episode",
+    "Game",
+    "GameSpec",
+    "GaveUp",
+    "Message",
+    "Own",
+    "Public",
+    "Reading",
+    "Record",
+    "Rejection",
+    "Row",
+    "Sampled",
+    "SetupError",
+    "Standing",
+    "advantages",
+    "check_game",
+    "flatten",
+    "main",
+    "read_record",
+]
+
+# Each is imported when it is first used. Any that is not listed here is in `envs`.
+_HOMES = {
+    "Arena": "envs.run.arena",
+    "Ask": "proxy.callables",
+    "Decision": "envs.core.game",
+    "Episode": "envs.training.episodes",
+    "Game": "envs.core.game",
+    "GaveUp": "proxy.errors",
+    "Row": "envs.training.rows",
+    "Sampled": "proxy.callables",
+    "advantages": "envs.training.episodes",
+    "flatten": "envs.evaluation.flatten",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'turnhall' has no attribute {name!r}")
+    _check_not_hidden()
+    globals()[name] = value = getattr(importlib.import_module(_HOMES.get(name, "envs")), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _check_not_hidden() -> None:
+    """Our code is in packages with common names, which a user's own files may hide."""
+    for package in ("envs", "proxy"):
+        spec = sys.modules[package].__spec__ if package in sys.modules else importlib.util.find_spec(package)
+        ours = Path(__file__).resolve().parents[1] / package
+        if not (spec and spec.origin and Path(spec.origin).resolve().parent == ours):
+            theirs = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+            raise ImportError(
+                f"turnhall needs its package `{package}` at {ours}, but {theirs or 'another module'} hides it. "
+                "Rename that, or start Python with -P or from another folder."
+            )
+
+
+_check_not_hidden()

@@ -1,0 +1,3 @@
+from envs.cli.launcher import main
+
+main()
