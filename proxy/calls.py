@@ -12,6 +12,8 @@ from proxy.errors import Aborted, Failed, Misaligned
 
 
 class Message(TypedDict):
+    """One chat message."""
+
     role: str
     content: str
 
@@ -32,7 +34,10 @@ _ROUNDING = 1e-3
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A prompt as `ids`, to be sampled exactly; without them, as `messages` for the server's own template."""
+    """One call to a model: a prompt, and how to sample its reply.
+
+    The prompt is `ids`, to be sampled exactly; or without them `messages`, for the server's own template.
+    """
 
     max_tokens: int
     sampling: Sampling
@@ -50,6 +55,8 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What a model answered. It has `ids` and `logprobs` only where it was sampled by ids."""
+
     text: str
     finish: Finish
     prompt_tokens: int
@@ -95,10 +102,11 @@ class Sampler(Protocol):
         """Whether calls wait because something is down, and not merely for their turn."""
 
     async def call(self, request: Request, caller: Caller) -> Served:
-        """Raises PromptTooLong; or GaveUp or CapReached, where there is to be no reply."""
+        """Draw one reply. Raises PromptTooLong; or GaveUp or CapReached, where there is to be no reply."""
 
 
 def read_finish(reason: str | None) -> Finish:
+    """A server's finish reason as ours. Raises a CallError if the server aborted the reply or failed."""
     if reason == "abort":
         raise Aborted("the server aborted the request")
     if reason == "error":

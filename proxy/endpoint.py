@@ -57,7 +57,10 @@ _LOCAL_BATCH = 16
 
 
 class Sampling(Settings):
-    """The defaults leave the model's distribution as it is. Null leaves a field out of requests."""
+    """A model's sampling parameters. The defaults leave its distribution as it is.
+
+    Null leaves a field out of requests.
+    """
 
     temperature: float | None = Field(1.0, ge=0)
     top_p: float | None = Field(1.0, gt=0, le=1)
@@ -69,7 +72,7 @@ class Sampling(Settings):
     seed: Literal["auto"] | None = "auto"
 
     def explicit(self, seed: int) -> dict[str, Any]:
-        """Every field, since a server fills those that are left out from the model's own defaults."""
+        """Every field for a request, since a server fills those that are left out from the model's own defaults."""
         fields = self.model_dump(exclude_none=True)
         return fields | {"seed": seed} if self.seed else fields
 
@@ -85,6 +88,8 @@ class Sampling(Settings):
 
 
 class Endpoint(Settings):
+    """The settings of one replica of a model: its address, its key, its limits and its prices."""
+
     base_url: Url | None = None
     """The server, such as http://localhost:9004/v1."""
     model_name: Annotated[str, AfterValidator(str.strip)] = UNNAMED_MODEL
@@ -145,6 +150,7 @@ class Endpoint(Settings):
 
     @property
     def slots(self) -> int:
+        """How many training calls it may hold at once."""
         if self.server_type == "local" and "num_max_requests_at_once" not in self.model_fields_set:
             return _LOCAL_BATCH
         return self.num_max_requests_at_once

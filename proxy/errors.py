@@ -1,49 +1,33 @@
-"""Errors, named by what the caller should do about them.
-
-SetupError          the user must change something; the message names the cause and the fix
-    TextOnly        token ids were wanted of an endpoint that has none
-    NoTokenizer     a tokenizer cannot be loaded, or is no chat model's
-    TemplateRefused the model's chat template will not render these messages
-CallError           one attempt at a call failed
-    Failed          the server broke: spends an attempt, and counts against the replica
-        TimedOut    it gave no answer in time
-        Misaligned  its ids and logprobs do not line up: as Failed, but sampled with a new seed
-    Refused         the server rejected the request: spends an attempt
-    Down            the replica is unreachable, paused or locked: it rests, and the call waits
-    RateLimited     the replica asks for a pause, and the call waits
-    Aborted         the server dropped the request, as for a weight update: sampled again
-PromptTooLong       the prompt must shed something; no retry would help
-GaveUp              attempts or patience ran out: the match is void
-    CallableFailed  a user's callable raised, or gave an answer that cannot be used
-CapReached          the spending cap allows no new call: the match stops, and can go on later
-"""
+"""Errors, named by what the caller should do about them."""
 
 from pydantic import ValidationError
 
 
 def first_problem(error: ValidationError) -> str:
-    """Where it is and what it is, but never the value, which may be a key."""
+    """A validation's first problem: where it is and what it is, but never the value, which may be a key."""
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg']}".lstrip(": ")
 
 
 class SetupError(Exception):
-    pass
+    """The user must change something. The message names the cause and the fix."""
 
 
 class TextOnly(SetupError):
-    pass
+    """Token ids were wanted of an endpoint that has none."""
 
 
 class NoTokenizer(SetupError):
-    pass
+    """A tokenizer cannot be loaded, or is no chat model's."""
 
 
 class TemplateRefused(SetupError):
-    pass
+    """The model's chat template will not render these messages."""
 
 
 class CallError(Exception):
+    """One attempt at a call failed."""
+
     def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.status = status
@@ -51,44 +35,47 @@ class CallError(Exception):
 
 
 class Failed(CallError):
-    pass
+    """The server broke. This spends an attempt, and counts against the replica."""
 
 
 class TimedOut(Failed):
-    pass
+    """The server gave no answer in time."""
 
 
 class Misaligned(Failed):
-    pass
+    """A reply's ids and logprobs do not line up.
+
+    This spends an attempt but does not count against the replica, and the call is sampled again with a new seed.
+    """
 
 
 class Refused(CallError):
-    pass
+    """The server rejected the request. This spends an attempt."""
 
 
 class Down(CallError):
-    pass
+    """The replica is unreachable, paused or locked. It rests, and the call waits."""
 
 
 class RateLimited(CallError):
-    pass
+    """The replica asks for a pause, and the call waits."""
 
 
 class Aborted(CallError):
-    pass
+    """The server dropped the request, as for a weight update. The call is sampled again."""
 
 
 class PromptTooLong(Exception):
-    pass
+    """The prompt does not fit, and must shed something. No retry would help."""
 
 
 class CapReached(Exception):
-    pass
+    """The spending cap allows no new call. The match stops, and can go on later."""
 
 
 class GaveUp(Exception):
-    pass
+    """Attempts or patience ran out, which makes the match void."""
 
 
 class CallableFailed(GaveUp):
-    pass
+    """A user's callable raised, or gave an answer that cannot be used."""

@@ -63,6 +63,7 @@ def _warn_of_gaps(spec: GameSpec[Any], path: Path, samples: Sequence[Sample]) ->
 
 
 def _pairs(spec: GameSpec[Any], first: Path, second: Path, opened: Mapping[Path, Opened]) -> list[Pair]:
+    """The matches that two evaluations share. Raises SetupError if the two cannot be compared."""
     (old, old_samples), (new, new_samples) = opened[first], opened[second]
     if unlike := rule_differences(spec, old, new):
         raise SetupError(

@@ -63,6 +63,7 @@ def refuse_unknown(unknown: Sequence[str], parser: argparse.ArgumentParser) -> N
 
 
 def _unlisted_flags(spec: GameSpec[Any]) -> Iterator[str]:
+    """The flags that are accepted but left out of --help."""
     yield from (f"openai.sampling.{name}" for name in Sampling.model_fields)
     taken = setting_names(spec.config)
     yield from (f"{section}.{name}".lstrip(".") for section in UNUSED for name in unused_settings(section, taken))

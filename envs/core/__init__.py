@@ -1,1 +1,1 @@
-"""What every game stands on: the game protocol, the config, the table and the record."""
+"""What every game stands on: the game protocol, the config, prompts, players, the match and its record."""

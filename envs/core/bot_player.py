@@ -18,10 +18,10 @@ _MOST_THREADS = 256
 
 
 class BotPlayer:
-    """One bot, for all its seats in all matches.
+    """A bot as a player. One object serves all the bot's seats in all matches.
 
-    A quick bot is called on the event loop, since a thread would cost more than the bot. A new or slow one is called
-    in a thread, and an async one is awaited.
+    A quick bot is called on the event loop, since a thread would cost more than the bot. A new or slow one is called in
+    a thread, and an async one is awaited.
     """
 
     def __init__(self, bot: Bot) -> None:
@@ -36,6 +36,7 @@ class BotPlayer:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "bot")
 
     def at(self, _place: Place) -> "BotPlayer":
+        """The player for a seat, which for a bot is always this one."""
         return self
 
     async def act(self, decision: Decision[Any], turn: str, seed: int) -> Play:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 
 class Disk:
+    """The writer of record files on this machine. A Ray worker has a subclass that relays its writes to the run."""
+
     def create(self, path: Path, lines: bytes) -> None:
         if not path.parent.is_dir():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -23,7 +25,10 @@ class Disk:
                 os.close(file)
 
     def cut_back(self, path: Path, whole_lines: int) -> None:
-        """Drop the end, or half a line. Nothing is rewritten, so a kill at any moment loses no call."""
+        """Cut a file to its first `whole_lines`, which drops a record's end or half a line.
+
+        Nothing is rewritten, so a kill at any moment loses no call.
+        """
         with path.open("r+b") as file:
             kept = [file.readline() for _ in range(whole_lines)]
             file.truncate(sum(map(len, kept)))

@@ -18,7 +18,10 @@ class Deed:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """`markup` is HTML or SVG and enters the page as it is, so any text taken from a frame must be escaped."""
+    """One step of a match as it is drawn, with a caption and what each seat did.
+
+    `markup` is HTML or SVG and enters the page as it is, so any text taken from a frame must be escaped.
+    """
 
     markup: str
     # Plain text, such as "Spring 1901, movement".
@@ -27,6 +30,8 @@ class Picture:
 
 
 class Drawing(Protocol):
+    """How a game is shown on the replay pages: its colours, a picture for each step, and its charts."""
+
     @property
     def colours(self) -> Mapping[Seat, str]:
         """CSS colours. A seat that is left out gets one of the viewer's."""

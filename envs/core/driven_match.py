@@ -1,4 +1,4 @@
-"""A table whose game is run from outside: a driver brings each seat's requests as they come."""
+"""A match whose game is run from outside: a driver brings each seat's requests as they come."""
 
 import asyncio
 import itertools
@@ -46,6 +46,8 @@ class RequestOptions:
 
 
 class DrivenMatch:
+    """A match as its driver sees it: `ask` a seat's model, and say when the answer was `delivered`."""
+
     def __init__(
         self, recorder: Recorder, config: Config[Any], models: Mapping[str, Model], shared: SharedCalls
     ) -> None:
@@ -66,7 +68,10 @@ class DrivenMatch:
         return list(self._asked)
 
     async def ask(self, seat: Seat, messages: Messages, options: RequestOptions) -> Answer:
-        """Raises PromptTooLong, which is the asker's to handle; GaveUp and CapReached, which end the match."""
+        """Get a reply from a seat's model.
+
+        Raises PromptTooLong, which is the asker's to handle; or GaveUp or CapReached, which end the match.
+        """
         setup = self.setup
         self._asked[seat] += 1
         name = self._player(seat)
@@ -94,6 +99,7 @@ class DrivenMatch:
             raise
 
     def delivered(self, answer: Answer) -> None:
+        """Record an answer that has reached its asker, as a call and a step."""
         call, turn = answer.call, f"call {next(self._turns)}"
         if answer.draft:
             draft = self._lines[call.seat].keep(answer.draft, answer.text)
@@ -105,7 +111,10 @@ class DrivenMatch:
         self._recorder.add(Step(turn=turn, moves={call.seat: move}, frame={"text": f"{call.seat}: {answer.text}"}))
 
     def _answer(self, call: Call, draft: Draft | None = None) -> Answer:
-        """Thinking is set apart only where it was turned on: otherwise such tags are the asker's own format."""
+        """A call as an answer, less its thinking.
+
+        Thinking is set apart only where it was turned on: otherwise such tags are the asker's own format.
+        """
         thinks = call.thinking_opened or self.config.env.template_kwargs["enable_thinking"]
         text = after_thinking(call.reply, opened=call.thinking_opened) if thinks else call.reply
         if text == call.reply:
@@ -113,7 +122,10 @@ class DrivenMatch:
         return Answer(call, text.lstrip(), "".join(call.reply.rsplit(text, 1)).strip() if text else call.reply, draft)
 
     def _player(self, seat: Seat) -> str:
-        """A seat that the config does not list takes the line-up's next place, in every match of its cohort alike."""
+        """The name of a seat's player.
+
+        A seat that the config does not list takes the line-up's next place, in every match of its cohort alike.
+        """
         setup, seating = self.setup, self._shared.seating
         if seat in setup.players:
             return setup.players[seat]
@@ -127,7 +139,7 @@ class DrivenMatch:
 
 
 def _up_to_stop(call: Call, stop: str | list[str] | None) -> Call:
-    """A token route is sent no stop strings, so an opponent on one is cut here."""
+    """The call with its reply cut at the first stop string, since an opponent on a token route is sent none."""
     ends = [
         call.reply.index(text)
         for text in ([stop] if isinstance(stop, str) else stop or [])
@@ -137,6 +149,7 @@ def _up_to_stop(call: Call, stop: str | list[str] | None) -> Call:
 
 
 def _heeding(request: Request, options: RequestOptions) -> Request:
+    """The request with the asker's options, so far as the model's entry leaves them open."""
     open_fields = {
         name: value for name, value in options.sampling.items() if name not in request.sampling.model_fields_set
     }

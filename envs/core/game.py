@@ -43,19 +43,22 @@ class Decision(Protocol[Action]):
     """What one seat is asked now, with only what that seat may see."""
 
     @property
-    def view(self) -> object: ...
+    def view(self) -> object:
+        """What the seat may see, as a bot gets it."""
 
     def prompts(self) -> Iterator[Messages]:
-        """Wordings that each stand on their own, fullest first."""
+        """The decision as chat messages, in wordings that each stand on their own, fullest first."""
 
     def read(self, reply: str) -> Reading[Action]:
-        """Never raises, whatever the reply."""
+        """The action that a reply stands for, and what was wrong with it. Never raises, whatever the reply."""
 
     def write(self, action: Action) -> str:
         """A reply that reads as `action`."""
 
 
 class Game(Protocol[Action]):
+    """The rules and a position: which seats must decide now, what their actions do, and how each stands."""
+
     @property
     def turn(self) -> str:
         """A name for this moment, unique in the match, and the same in any match that reaches it."""
@@ -65,10 +68,10 @@ class Game(Protocol[Action]):
         """How many of the game's own turns have passed: the unit of `horizon` and `discount`."""
 
     def decisions(self) -> Mapping[Seat, Decision[Action]]:
-        """Those due now, all at once. Empty when the game is over."""
+        """The decisions that are due now, all at once. Empty when the game is over."""
 
     async def apply(self, actions: Mapping[Seat, Action]) -> None:
-        """Raises GaveUp if the engine cannot go on, which makes the match void."""
+        """Play the due seats' actions. Raises GaveUp if the engine cannot go on, which makes the match void."""
 
     def frame(self) -> Frame: ...
 
@@ -77,4 +80,6 @@ class Game(Protocol[Action]):
 
 @runtime_checkable
 class Forkable(Protocol):
+    """A game that can save its position, so that other matches can start from it."""
+
     async def snapshot(self) -> Snapshot: ...

@@ -16,7 +16,7 @@ from envs.core.spec import GameSpec
 
 
 class Match:
-    """The one stepper: `begin`, then `step` for as long as there are `decisions`, then `finish`."""
+    """One game as it is played: `begin`, then `step` for as long as there are `decisions`, then `finish`."""
 
     def __init__(self, game: Game[Any], recorder: Recorder, sheet: ScoreSheet) -> None:
         self.game = game
@@ -30,7 +30,7 @@ class Match:
         await self._sheet.begin(start.frame, self.game.standings())
 
     def decisions(self) -> Mapping[Seat, Decision[Any]]:
-        """Those due now. None are due at the game's end, or at the horizon."""
+        """The decisions that are due now. None are at the game's end, or at the horizon."""
         if self._due is None:
             self._due = {} if self._horizon and self.game.elapsed >= self._horizon else self.game.decisions()
         return self._due
@@ -47,7 +47,7 @@ class Match:
         return step
 
     async def finish(self) -> End:
-        """The scores; and where the horizon came before the game's end, a snapshot to go on from."""
+        """The match's end: the scores, and a snapshot to go on from if the horizon came before the game's end."""
         game = self.game
         snapshot = await game.snapshot() if isinstance(game, Forkable) and game.decisions() else None
         return End(status="finished", outcomes=await self._sheet.outcomes(game.standings()), snapshot=snapshot)

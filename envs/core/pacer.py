@@ -11,7 +11,10 @@ _HOPS = 4
 
 
 class Pacer:
-    """It knows which matches are *stepping*, that is, in play and not waiting for a slow player."""
+    """The pacer of the matches on one event loop: it has them step in turn, and holds their asks to make a batch.
+
+    It knows which matches are *stepping*, that is, in play and not waiting for a slow player.
+    """
 
     def __init__(self) -> None:
         self._one_at_a_time = asyncio.Lock()

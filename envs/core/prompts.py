@@ -18,14 +18,18 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 class _Jinja(Environment):
+    """A Jinja environment that looks up `a.b` in a dict faster."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """As Jinja's own, which reaches a dict's item only by way of an exception."""
+        """Look up `obj.attribute` as Jinja does, but without the exception by which it reaches a dict's item."""
         if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute]
         return super().getattr(obj, attribute)
 
 
 class Prompts:
+    """A game's compiled prompt templates: those that it ships, with any that the user replaces."""
+
     def __init__(self, shipped: Path | None, overrides: Path | None = None) -> None:
         self._paths = {path.name: path for path in shipped.glob("*.jinja")} if shipped else {}
         if overrides and not shipped:
@@ -62,7 +66,7 @@ class Prompts:
     def wordings(
         self, constants: dict[str, object], variables: dict[str, object], variants: Iterable[dict[str, object]]
     ) -> Iterator[Messages]:
-        """For each variant: the system message and the worked example, less any that is empty, and the decision."""
+        """A wording for each variant: the system message and the worked example, unless empty, and the decision."""
         preamble = [
             Message(role=role, content=content)
             for name, role in _PREAMBLE.items()
@@ -89,6 +93,7 @@ def shedding(parts: Sequence[str]) -> list[dict[str, object]]:
 
 
 def _overriding(folder: Path, game: str, known: list[str]) -> dict[str, Path]:
+    """The user's templates in a prompts_dir, by name."""
     if (folder / game).is_dir():
         folder = folder / game
     # Editors and macOS leave hidden files beside the real ones.

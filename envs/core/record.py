@@ -19,13 +19,16 @@ MAX_LINE_BYTES = 64 * 1024 * 1024
 
 
 class Stored(BaseModel):
-    """Unknown fields are ignored, so that a later release can add some without a new version."""
+    """The base of what is saved as JSON.
+
+    Unknown fields are ignored, so that a later release can add some without a new version.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Setup(Stored):
-    """All that decides a match but the models' sampling. It holds no secrets."""
+    """A record's first line: all that decides a match but the models' sampling. It holds no secrets."""
 
     kind: Literal["setup"] = "setup"
     format: str = RECORD_FORMAT
@@ -57,6 +60,8 @@ class Setup(Stored):
 
 
 class Start(Stored):
+    """A record's line for the position in which its match begins."""
+
     kind: Literal["start"] = "start"
     frame: Frame
 
@@ -70,6 +75,8 @@ class Tokens(Stored):
 
 
 class Call(Stored):
+    """A record's line for one call to a model: the prompt, the reply and what it cost."""
+
     kind: Literal["call"] = "call"
     turn: str
     seat: Seat
@@ -83,7 +90,7 @@ class Call(Stored):
     # The decision's own prompt, without the earlier turns of its row; `shed` fuller ones did not fit.
     messages: list[Message]
     shed: int = 0
-    # How many of those, from the end, are new where the call continues a row.
+    # How many of `messages`, from the end, are new where the call continues a row.
     added: int = 1
     reply: str
     thinking_opened: bool = False
@@ -94,7 +101,7 @@ class Call(Stored):
     reasoning_tokens: int = 0
     cost: float = 0
     weight_versions: list[str] = Field(default_factory=list)
-    # For the policy's seats alone.
+    # The ids and logprobs, for the policy's seats alone.
     tokens: Tokens | None = None
 
 
@@ -108,6 +115,8 @@ class Move(Stored):
 
 
 class Step(Stored):
+    """A record's line for one step: the move of each seat that was due, and the position that followed."""
+
     kind: Literal["step"] = "step"
     turn: str
     # The game's own turns that had passed before this step.
@@ -119,6 +128,8 @@ class Step(Stored):
 
 
 class Outcome(Stored):
+    """How a finished match went for one seat. Its `score` is the sum of `parts`, the penalty included."""
+
     score: float
     parts: dict[str, float]
     won: bool
@@ -138,7 +149,10 @@ class Outcome(Stored):
 
 
 class End(Stored):
-    """`void`: the machinery failed. `stopped`: the run ended first. Neither has outcomes."""
+    """A record's last line: how its match ended.
+
+    `void`: the machinery failed. `stopped`: the run ended first. Neither has outcomes.
+    """
 
     kind: Literal["end"] = "end"
     status: Literal["finished", "void", "stopped"]
@@ -163,7 +177,7 @@ def read_event(line: bytes) -> Event:
 
 
 class Tally:
-    """What a score needs of a match's steps."""
+    """A running count of a match's steps and of each seat's faults, which is what a score needs of them."""
 
     def __init__(self, steps: Iterable[Step] = ()) -> None:
         self.steps = 0
@@ -184,6 +198,8 @@ class Tally:
 
 @dataclass
 class Record:
+    """A match's log in memory. Its `end` is None while the match is in play, or where its file was cut off."""
+
     setup: Setup
     start: Start | None = None
     calls: list[Call] = field(default_factory=list)
@@ -196,7 +212,7 @@ class Record:
 
     @property
     def players(self) -> dict[Seat, str]:
-        """With any seats that became known only when they were called."""
+        """Each seat's player by name, with any seats that became known only when they were called."""
         return self.setup.players | {call.seat: call.model for call in self.calls}
 
     @property
@@ -224,6 +240,8 @@ class Record:
 
 
 class _Header(BaseModel):
+    """What a record of any version begins with."""
+
     format: Literal["turnhall.record"]
     version: int
 
@@ -237,7 +255,7 @@ def read_record(path: str | Path) -> Record:
 
 
 def is_record(path: Path) -> bool:
-    """By its first bytes, whatever its name."""
+    """Whether a file is a record, by its first bytes and whatever its name."""
     with path.open("rb") as file:
         return RECORD_FORMAT.encode() in file.read(200)
 

@@ -10,7 +10,10 @@ from proxy.errors import SetupError
 
 
 class Recorder:
-    """Until its `record` is asked for, it holds the lines compressed, so that thousands of matches fit in memory."""
+    """The writer of one match's record.
+
+    Until its `record` is asked for, it holds the lines compressed, so that thousands of matches fit in memory.
+    """
 
     def __init__(self, setup: Setup, path: Path | None, earlier: Record | None = None, disk: Disk = DISK) -> None:
         """`earlier` is what `path` holds. The match is then played again from it, and only what is new is written."""
@@ -32,7 +35,7 @@ class Recorder:
 
     @property
     def record(self) -> Record:
-        """From here on it is kept up to date."""
+        """The record so far, unpacked. From here on it is kept up to date."""
         if self._record is None:
             self._record = Record(self.setup)
             for lines in (*map(zlib.decompress, self._packed), self._since_step):
@@ -66,6 +69,7 @@ class Recorder:
             self._since_step += line
 
     def _is_written(self, event: Event) -> bool:
+        """Whether a resumed match's file has this event already. Raises SetupError if its step went otherwise."""
         if isinstance(event, Step) and self.tally.steps < len(self._earlier.steps):
             if event.moves != self._earlier.steps[self.tally.steps].moves:
                 raise SetupError(f"{self._path} plays out differently now, at {event.turn}. Delete it to start afresh.")

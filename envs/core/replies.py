@@ -17,7 +17,10 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """With no opening tag, `text` begins where the reply does; with no closing one, it runs to the end."""
+    """The text between a pair of tags in a reply.
+
+    With no opening tag, `text` begins where the reply does; with no closing one, it runs to the end.
+    """
 
     text: str
     opened: bool
@@ -27,7 +30,7 @@ class Block:
 
 
 def last_block(answer: str, tag: str) -> Block:
-    """The last, since a model may quote the tag or start afresh."""
+    """The last block with that tag, since a model may quote the tag or start afresh."""
     opens, closes = (re.compile(f"<{slash}{tag}>", re.IGNORECASE) for slash in ("", "/"))
     *before, rest = opens.split(answer)
     text, *after = closes.split(rest, maxsplit=1)

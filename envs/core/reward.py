@@ -66,6 +66,8 @@ class UserReward:
         return parts
 
     async def _awaited(self, record: Record, seat: Seat) -> Parts:
+        """One seat's parts from an async reward, with retries. Raises RewardFailed once they run out."""
+
         async def attempt() -> Parts:
             async with asyncio.timeout(_ATTEMPT_SECONDS):
                 value = self._function(record, seat)
@@ -93,7 +95,7 @@ class RewardFailures:
         self._in_a_row = 0
 
     def note(self, ends: Sequence[End]) -> None:
-        """Count one, by its matches' ends. Raises SetupError once going on would only waste calls."""
+        """Count a cohort or a match, by its ends. Raises SetupError once going on would only waste calls."""
         reason = next((end.reason for end in ends if end.reward_failed), None)
         if reason is None:
             self._in_a_row = 0 if any(end.status == "finished" for end in ends) else self._in_a_row

@@ -30,6 +30,7 @@ class ScoreSheet:
         self._totals: dict[Seat, float] = {}
 
     async def begin(self, frame: Frame, standings: Standings) -> None:
+        """Note the scores at which a fork starts."""
         if self._recorder.setup.horizon or self._recorder.setup.start:
             # A step with no moves, so that a user's reward finds the position where it always does.
             self._origin = await self._rewarded(standings, [Step(turn="", moves={}, frame=frame)])

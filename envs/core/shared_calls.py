@@ -14,6 +14,8 @@ from proxy.errors import CallableFailed
 
 
 class SharedCalls:
+    """One cohort's calls to opponent models. A call that several of its matches would make is made once."""
+
     def __init__(self, matches: int = 1) -> None:
         self._matches = matches
         # By seed, the keys that were asked for.
@@ -24,7 +26,10 @@ class SharedCalls:
         self.seating: dict[str, str] = {}
 
     async def ask(self, seed: int, question: object, sample: Callable[[], Coroutine[Any, Any, Call]]) -> Call:
-        """`seed` stands for the seat and the turn, and so for the model."""
+        """The call for `question`: another match's, or else a new one from `sample`.
+
+        `seed` stands for the seat and the turn, and so for the model.
+        """
         key = hashlib.blake2b(to_json([seed, question]), digest_size=16).digest()
         task = self._calls.get(key)
         first = task is None or (task.done() and task.exception() is not None)
@@ -47,7 +52,10 @@ class SharedCalls:
         await cancel_all({*self._open, *self._calls.values()})
 
     def _forget_the_unshared(self, seed: int, key: bytes) -> None:
-        """Once every match has asked, only a second attempt can, and it comes only where the matches were alike."""
+        """Note an ask, and once every match has made its own, drop the calls that only one of them wanted.
+
+        After that only a second attempt can ask, and it comes only where the matches were alike.
+        """
         (keys := self._asked[seed]).append(key)
         if len(keys) == self._matches > 1:
             for each in self._asked.pop(seed):

@@ -36,7 +36,7 @@ class GameSpec(Generic[Env]):
 
     name: str
     summary: str
-    # None at all: the config names them.
+    # Empty where the config names the seats.
     seats: tuple[Seat, ...]
     config: type[Env]
     prompts_dir: Path | None = None
@@ -70,7 +70,7 @@ class GameSpec(Generic[Env]):
     drawing: Drawing | None = None
     # From an evaluation's overall results, anything that whoever compares them should know.
     caveat: Callable[[Mapping[str, Any]], str | None] = lambda results: None
-    # Those of its own settings that have no bearing on how a match goes.
+    # The game's own settings that have no bearing on how a match goes.
     operational_settings: tuple[str, ...] = ()
 
     def seats_in(self, env: EnvConfig) -> tuple[Seat, ...]:
@@ -81,6 +81,7 @@ class GameSpec(Generic[Env]):
 
     @property
     def stray_bot(self) -> str:
+        """The name of the bot that plays a teacher's decision where `imitation_noise` makes it stray."""
         return "random" if "random" in self.bots else [*self.bots][-1]
 
     @property

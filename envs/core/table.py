@@ -14,7 +14,7 @@ from proxy.errors import CapReached
 
 
 class Table:
-    """It asks a match's players, and records each call as soon as it returns, so that none is paid for twice."""
+    """A match's players, by seat. It records each call as soon as it returns, so that none is paid for twice."""
 
     def __init__(self, recorder: Recorder, players: Mapping[Seat, Player], pacer: Pacer) -> None:
         self._recorder = recorder

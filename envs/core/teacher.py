@@ -21,11 +21,13 @@ class Teacher:
     # With the chance `noise`, `stray` plays a decision. The label stays what `bot` would have done.
     stray: BotPlayer
     noise: float
-    # The pupil's. Without it, each decision is a row of its own, with its fullest prompt.
+    # The imitating model's template. Without it, each decision is a row of its own, with its fullest prompt.
     template: ChatTemplate | None
+    # The most ids that a prompt may have, with the reply still to come.
     room: int
 
     def at(self, place: Place) -> Player:
+        """The player for a seat: the teacher in one of the policy's, and the plain bot in any other."""
         return _TeacherPlayer(self, place) if place.is_policy else self.bot
 
 

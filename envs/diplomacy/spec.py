@@ -21,6 +21,8 @@ from envs.diplomacy.view import View
 
 
 def _seated(name: str) -> Bot:
+    """The order-writing bot of that name as a `Bot`, which takes a view and sends no press."""
+
     def play(view: View, rng: random.Random) -> Orders | Press:
         if view.press_round:
             return Press(())

@@ -19,6 +19,8 @@ _ERRORS_TO_TELL = 1.96 + 0.84
 
 @dataclass(frozen=True)
 class Comparison:
+    """How a second evaluation differs from a first, over the matches that they share."""
+
     pairs: int
     # The second less the first, by metric.
     differences: dict[str, Estimate]

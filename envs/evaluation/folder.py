@@ -26,22 +26,28 @@ _MADE = ("metrics.json", SAMPLES_FILE, _CONFIG, "records")
 
 
 class _Versioned(BaseModel):
+    """What an evaluation.json of any version holds."""
+
     version: int
 
 
 class _Summary(BaseModel):
+    """The part of metrics.json that is read back."""
+
     complete: bool
     num_scheduled: int
     results: dict[str, dict[str, Any]]
 
 
 class EvaluationFolder:
+    """The folder that holds one evaluation: its identity, config, records, samples and metrics."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system lifts the lock when the process ends, however it ends."""
+        """Keep other evaluations out of the folder. The system lifts the lock however the process ends."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = (self.path / ".lock").open("w")
@@ -146,7 +152,10 @@ class EvaluationFolder:
             return _Summary(complete=False, num_scheduled=0, results={})
 
     def is_new_to_wandb(self, what: str) -> bool:
-        """True the first time, so that running a finished evaluation again adds no second point to a curve."""
+        """Whether `what` has yet to be logged, and mark it as logged.
+
+        So running a finished evaluation again adds no second point to a curve.
+        """
         mark = self.path / ".logged"
         if mark.exists() and mark.read_text() == what:
             return False

@@ -10,12 +10,12 @@ from envs.core.record import Stored
 from envs.core.spec import GameSpec
 from proxy.endpoint import UNNAMED_MODEL
 
-# Not its address, keys, limits or prices: those may change between two sittings.
+# What identifies a model. Not its address, keys, limits or prices: those may change between two sittings.
 _OF_A_MODEL = ("model_name", "max_reply_tokens", "sampling", "reasoning_effort", "extra_body", "adapter", "weights_dir")
 
 
 class Identity(Stored):
-    """The contents of evaluation.json."""
+    """What sets one evaluation apart: its game, rules, players and schedule. It is saved as evaluation.json."""
 
     format: Literal["turnhall.evaluation"] = EVALUATION_FORMAT
     version: int = EVALUATION_VERSION
@@ -39,7 +39,7 @@ def identity_of(
     prompts_hash: str,
     callables: Mapping[str, str] | None = None,
 ) -> Identity:
-    """`callables` has the name of the function behind each player that is one."""
+    """The identity of a config's evaluation. `callables` names the function behind each player that is one."""
     public: dict[str, Any] = config.public()
     env = dict(config.env)
 
@@ -83,6 +83,7 @@ def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[
 
 
 def differences(name: str, old: Any, new: Any) -> Iterator[str]:
+    """A phrase for each place in which two values differ."""
     if (
         isinstance(old, list)
         and isinstance(new, list)

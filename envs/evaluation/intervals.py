@@ -12,7 +12,7 @@ _VALUES_AT_ONCE = 500_000
 
 
 class Estimate(NamedTuple):
-    """With under two values there is no interval for a mean."""
+    """A mean with its 95% interval. With under two values there is no interval for a mean."""
 
     mean: float
     low: float | None
@@ -20,12 +20,13 @@ class Estimate(NamedTuple):
 
 
 def wilson(outcomes: Sequence[bool]) -> Estimate:
+    """A rate with its Wilson score interval."""
     interval = stats.binomtest(sum(outcomes), len(outcomes)).proportion_ci(method="wilson")
     return Estimate(sum(outcomes) / len(outcomes), float(interval.low), float(interval.high))
 
 
 def bootstrap(values: Sequence[float], seeds: Sequence[int]) -> Estimate:
-    """Matches with one seed are not independent, so they are drawn together."""
+    """A mean with its bootstrap interval. Matches with one seed are not independent, so they are drawn together."""
     mean = math.fsum(values) / len(values)
     _, cluster = np.unique(seeds, return_inverse=True)
     sums, sizes = np.bincount(cluster, weights=values), np.bincount(cluster)
@@ -53,7 +54,10 @@ def bootstrap(values: Sequence[float], seeds: Sequence[int]) -> Estimate:
 
 
 def paired_rates(gaps: Sequence[float]) -> Estimate:
-    """For differences of -1, 0 and 1, by Bonett and Price. Unlike a bootstrap, it has width when all are 0."""
+    """The difference of two paired rates, from gaps of -1, 0 and 1, with Bonett and Price's interval.
+
+    Unlike a bootstrap's, it has width when all gaps are 0.
+    """
     count = len(gaps) + 2
     up, down = ((gaps.count(sign) + 1) / count for sign in (1, -1))
     margin = 1.96 * math.sqrt((up + down - (up - down) ** 2) / count)

@@ -8,7 +8,7 @@ from envs.core.record import Record, Stored
 
 
 class Sample(Stored):
-    """A line of samples.jsonl. A void match has no score and no `measures`."""
+    """One match's result, as a line of samples.jsonl. A void match has no score and no `measures`."""
 
     version: int = EVALUATION_VERSION
     match_id: str

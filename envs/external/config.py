@@ -18,6 +18,8 @@ def _refuse_a_shell_line(value: object) -> object:
 
 
 class ExternalConfig(EnvConfig):
+    """The `env` settings of an outside harness: how it is run, which seats it has, and how it is scored."""
+
     command: Annotated[tuple[str, ...], BeforeValidator(_refuse_a_shell_line)] = ()
     """The harness, as a list. {seed}, {base_url}, {api_key}, {dir} and {cwd} are filled in."""
     training_seats: Names = seats_field(default="player")

@@ -32,7 +32,7 @@ async def open_driver() -> AsyncIterator[Driver]:
 
 
 class Harnesses:
-    """What the matches of one run share."""
+    """The driver of a run's matches: it runs a harness for each, and holds what they share, such as the front."""
 
     def __init__(self, front: Front) -> None:
         self._front = front
@@ -82,6 +82,7 @@ class Harnesses:
             raise GaveUp(f"the harness exited with status {process.returncode}")
 
     def _check_called(self, match: DrivenMatch, calls: "_HarnessCalls") -> None:
+        """Raise if the harness never called one of the trained seats."""
         self._ever_called.update(match.seats_asked)
         for seat in match.setup.policy_seats:
             if seat not in match.seats_asked:
@@ -105,6 +106,8 @@ def _new_folder(env: ExternalConfig, match_id: str) -> Path:
 
 
 class _HarnessCalls:
+    """One match's `KeyHolder`: it answers the harness's requests, and counts those that go wrong."""
+
     def __init__(self, match: DrivenMatch, harnesses: Harnesses) -> None:
         self._match = match
         self._harnesses = harnesses

@@ -31,9 +31,10 @@ def check_command(command: Sequence[str]) -> None:
 
 
 def arguments_for(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
-    """The harness runs in a folder of its own, so its program and its script get their whole paths.
+    """The harness's command line, with its placeholders filled in.
 
-    No other argument does: one that names an output would make every match write to the same file.
+    The harness runs in a folder of its own, so its program and its script get their whole paths. No other argument
+    does: one that names an output would make every match write to the same file.
     """
     words = list(command)
     script = next((at for at, word in enumerate(words) if at and word.endswith(_SCRIPTS)), None)
@@ -44,7 +45,10 @@ def arguments_for(command: Sequence[str], values: Mapping[str, str]) -> list[str
 
 
 def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, str]:
-    """Ours, less every key that we hold. Any OPENAI_ variable could also send the harness's calls elsewhere."""
+    """The harness's environment variables: ours, less every key that we hold, and with `own` added.
+
+    Any OPENAI_ variable is left out too, since it could send the harness's calls elsewhere.
+    """
     keys = set()
     entries = [*config.openai, *(entry for replicas in config.models.values() for entry in replicas)]
     for entry in entries:
@@ -66,7 +70,7 @@ def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, st
 async def running(
     arguments: Sequence[str], folder: Path, environment: Mapping[str, str]
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """On leaving, its whole process group is ended, also where the harness itself has exited."""
+    """Run a harness. On leaving, its whole process group is ended, also where the harness itself has exited."""
     with (folder / OUTPUT).open("wb") as output:
         try:
             process = await asyncio.create_subprocess_exec(

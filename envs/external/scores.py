@@ -31,7 +31,10 @@ def read_scores(folder: Path, scorer: str | None, needed: Sequence[Seat]) -> dic
 
 
 def standings_of(scores: Mapping[Seat, float], stats: Mapping[str, float]) -> dict[Seat, Standing]:
-    """The highest score alone is a win. Every scored name competes, since a harness may have players of its own."""
+    """A harness's scores as standings, in which the highest score alone is a win.
+
+    Every scored name competes, since a harness may have players of its own.
+    """
     top = max(scores.values())
     best = [seat for seat, score in scores.items() if score == top]
     return {seat: Standing({"harness": score}, best == [seat], stats) for seat, score in scores.items()}

@@ -13,7 +13,7 @@ from proxy.calls import Message, Messages
 
 
 class _Greeting:
-    """Stands in for a decision in the checks of an endpoint, since a harness's prompts are not known ahead."""
+    """A stand-in for a decision in the checks of an endpoint, since a harness's prompts are not known ahead."""
 
     view = None
 

@@ -22,6 +22,8 @@ _MOST_WORKERS = 8
 
 
 class _Worker:
+    """One engine process, which takes pickled jobs and answers them over its pipes."""
+
     def __init__(self) -> None:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "envs.papersseum.engine"],
@@ -45,7 +47,7 @@ class _Worker:
 
 
 class Workers:
-    """They start as they are needed."""
+    """The pool of engine processes, which start as they are needed."""
 
     def __init__(self, most: int) -> None:
         self._threads = ThreadPoolExecutor(most, "papersseum")

@@ -1,1 +1,1 @@
-"""Running games: the arena, and the rooms that it is assembled from."""
+"""Running games: the arena, training and evaluation, and the parts that they are assembled from."""

@@ -166,7 +166,10 @@ class Arena:
             return await asyncio.to_thread(evaluation.conclude)
 
     async def _episodes(self, setups: list[Setup], models: ModelSet) -> list[Episode]:
-        """A void match is not played again: its caller sees the reason, and may be waiting to fill a batch."""
+        """Play the setups, and give an episode for each.
+
+        A void match is not played again: its caller sees the reason, and may be waiting to fill a batch.
+        """
         result = await self._open.assembly.play_cohort(setups, models, _encode_episodes, repeat=False)
         self._reward_failures.note(result.ends)
         return result.encoded.items
@@ -213,6 +216,7 @@ class Arena:
         return setup.model_copy(update={"match_id": f"{setup.match_id}-{secrets.token_hex(4)}"})
 
     def _callables(self, policy: Policy | None) -> dict[str, Policy]:
+        """The players that are functions, by name."""
         if policy is None:
             return self._opponents
         check_policy(policy)

@@ -40,6 +40,7 @@ class BrokenRule(AssertionError):
 
 
 def check(spec: GameSpec[Any], settings: Mapping[str, Any], matches: int) -> None:
+    """The work of `check_game`: play random matches, repeat them in a second process, and replay each record."""
     if _SECOND_PROCESS in os.environ:
         raise SystemExit('check_game was called as its script was loaded. Put it under `if __name__ == "__main__"`.')
     # Before any play, which might change what the game's module holds.
@@ -193,6 +194,7 @@ class _Checker:
 
 
 def _appearance(game: Game[Any]) -> object:
+    """All that can be seen of a game now, to compare: its turn, its prompts and its scores."""
     prompts = {seat: next(iter(decision.prompts())) for seat, decision in game.decisions().items()}
     return game.turn, game.elapsed, prompts, {seat: dict(own.parts) for seat, own in game.standings().items()}
 

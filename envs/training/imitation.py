@@ -11,6 +11,8 @@ EXAMPLE_VERSION = 1
 
 
 class Example(TypedDict):
+    """One row as a chat to imitate, with where it came from and its match's score."""
+
     messages: list[Message]
     format_version: int
     match_id: str

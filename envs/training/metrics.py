@@ -26,14 +26,17 @@ class Ratios:
 
 
 def add_outcomes(ratios: Ratios, record: Record, prefix: str) -> None:
-    """Each match counts once for each seat of the policy, however many rows it gave."""
+    """Add a match's outcomes. It counts once for each seat of the policy, however many rows it gave."""
     for seat in record.setup.policy_seats:
         for name, value in record.outcomes[seat].measures().items():
             ratios.add(f"{prefix}/{name}", value)
 
 
 def add_model_conduct(ratios: Ratios, record: Record) -> None:
-    """For every model, opponents too: one that silently holds would spoil an experiment."""
+    """Add how each model behaved in a match: replies cut off, prompts shed, tokens used and defaults played.
+
+    Opponents count too: one that silently holds would spoil an experiment.
+    """
     seats = {call.seat: call.model for call in record.calls}
     for call in record.calls:
         ratios.add(f"models/{call.model}/cut_off_rate", call.finish == "length")

@@ -26,6 +26,8 @@ _GATHER_SECONDS = 0.05
 
 
 class LocalBackend(Backend):
+    """The backend that samples from a transformers model in this process, and follows its weights_dir."""
+
     kind = "local"
     takes_text = False
 
@@ -77,6 +79,7 @@ class LocalBackend(Backend):
         return model.to("cuda" if on_gpu else "cpu").eval()
 
     async def _work(self) -> None:
+        """Sample the waiting requests, a batch at a time, until none are left."""
         while self._waiting and not self._closing.is_set():
             await asyncio.sleep(_GATHER_SECONDS)
             batch = [(request, answer) for request, answer in self._waiting if not answer.done()]

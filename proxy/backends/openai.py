@@ -16,10 +16,14 @@ _ADAPTER_STEP = re.compile(r"step[-_]?(\d+)$")
 
 
 class _ModelMeta(BaseModel):
+    """What llama.cpp adds to a listed model: its context length."""
+
     n_ctx: int | None = None
 
 
 class ListedModel(BaseModel):
+    """A model that a server lists. A LoRA adapter has its base model as `parent`."""
+
     id: str
     owned_by: str | None = None
     parent: str | None = None
@@ -29,41 +33,57 @@ class ListedModel(BaseModel):
 
 
 class Listing(BaseModel):
+    """The reply from /v1/models."""
+
     data: list[ListedModel]
 
 
 class _ContentPart(BaseModel):
+    """One part of a message whose content is a list."""
+
     type: str
     text: str = ""
 
 
 class _ChatMessage(BaseModel):
+    """The model's message in a reply. Servers give its reasoning under either of two names."""
+
     content: str | list[_ContentPart] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
 
 class _ChatChoice(BaseModel):
+    """One sample in a reply."""
+
     message: _ChatMessage
     finish_reason: str | None = None
 
 
 class _TokenDetails(BaseModel):
+    """How many of a reply's tokens were reasoning."""
+
     reasoning_tokens: int | None = None
 
 
 class _Usage(BaseModel):
+    """The tokens that a call read and wrote."""
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
     completion_tokens_details: _TokenDetails | None = None
 
 
 class _Completion(BaseModel):
+    """The reply from /v1/chat/completions."""
+
     choices: list[_ChatChoice] = Field(min_length=1)
     usage: _Usage | None = None
 
 
 class OpenAiBackend(Backend):
+    """The backend for any OpenAI-compatible chat endpoint. It gives text, and no token ids."""
+
     kind = "openai"
     takes_ids = False
 
@@ -108,7 +128,7 @@ class OpenAiBackend(Backend):
 
 
 class SelfHostedBackend(OpenAiBackend):
-    """A server that lists all that it serves, and has a token route beside the chat route."""
+    """The base of the backends whose server lists all that it serves, and has a token route beside the chat route."""
 
     takes_ids = True
 

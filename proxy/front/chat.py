@@ -12,17 +12,23 @@ from proxy.calls import Finish, Message
 
 
 class ApiError(Exception):
+    """An error for the client, with the HTTP status and the fields that OpenAI's API would give it."""
+
     def __init__(self, status: int, message: str, *, param: str | None = None, code: str | None = None) -> None:
         super().__init__(message)
         self.status, self.param, self.code = status, param, code
 
 
 class _Part(BaseModel):
+    """One part of a message whose content is a list."""
+
     type: str
     text: str = ""
 
 
 class _ChatMessage(BaseModel):
+    """One message of a request. Its tool fields are read only so that they can be refused."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[_Part] | None = None
     tool_calls: JsonValue = None
@@ -30,10 +36,14 @@ class _ChatMessage(BaseModel):
 
 
 class _StreamOptions(BaseModel):
+    """What a client asks of a streamed reply."""
+
     include_usage: bool | None = None
 
 
 class ChatRequest(BaseModel):
+    """The body of a request to /v1/chat/completions. Its `model` names a seat."""
+
     model: str = Field(min_length=1, max_length=200)
     messages: list[_ChatMessage] = Field(min_length=1)
     stream: bool | None = None
@@ -54,6 +64,7 @@ class ChatRequest(BaseModel):
     logprobs: JsonValue = None
 
     def chat(self) -> list[Message]:
+        """Its messages as plain text, with the role `developer` as `system`."""
         return [
             Message(
                 role="system" if message.role == "developer" else message.role,
@@ -67,6 +78,8 @@ class ChatRequest(BaseModel):
 
 @dataclass(frozen=True)
 class Completion:
+    """A reply for the client, before it is spelt as JSON or as a stream."""
+
     text: str
     reasoning: str | None
     finish: Finish
@@ -89,6 +102,7 @@ def read_request(body: bytes) -> ChatRequest:
 
 
 def _unsupported(request: ChatRequest) -> tuple[str, str] | None:
+    """The first parameter that asks for something we refuse, and that thing in words."""
     if request.n not in (None, 1):
         return "n", "n other than 1"
     for name in ("tools", "functions", "audio", "logprobs"):
@@ -104,11 +118,13 @@ def _unsupported(request: ChatRequest) -> tuple[str, str] | None:
 
 
 def as_body(request: ChatRequest, completion: Completion) -> bytes:
+    """A completion as one JSON body."""
     choice = {"index": 0, "message": _message(completion), "finish_reason": completion.finish, "logprobs": None}
     return to_json(_head(request, "chat.completion") | {"choices": [choice], "usage": _usage(completion)})
 
 
 def as_events(request: ChatRequest, completion: Completion) -> bytes:
+    """A completion as server-sent events, for a client that asked for a stream."""
     head = _head(request, "chat.completion.chunk")
     chunks = [
         head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}

@@ -17,7 +17,7 @@ MAX_BODY_BYTES = 4 * 1024 * 1024
 
 
 class KeyHolder(Protocol):
-    """What stands behind a key."""
+    """What answers the requests that are made with one API key: in practice, one match."""
 
     def models(self) -> list[str]: ...
 
@@ -29,6 +29,8 @@ class KeyHolder(Protocol):
 
 
 class Front:
+    """The HTTP server that an outside harness calls. It hands each request to the holder of its API key."""
+
     def __init__(self) -> None:
         self.base_url = ""
         self._holders: dict[str, tuple[KeyHolder, set[asyncio.Task[object]]]] = {}
@@ -50,7 +52,7 @@ class Front:
 
     @contextmanager
     def admit(self, holder: KeyHolder) -> Iterator[str]:
-        """A key, which dies on leaving, and with it the requests that are still open under it."""
+        """A new API key for `holder`. It dies on leaving, and with it the requests that are still open under it."""
         key = f"sk-match-{secrets.token_urlsafe(24)}"
         self._holders[key] = (holder, set())
         try:

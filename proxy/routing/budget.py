@@ -12,6 +12,8 @@ _CHARACTERS_A_TOKEN = 2
 
 @dataclass
 class Budget:
+    """What a run has spent on calls, and the cap on it."""
+
     cap: float | None = None
     spent: float = 0.0
 
@@ -20,7 +22,7 @@ class Budget:
         return self.cap is not None and self.spent >= self.cap
 
     async def admit(self) -> None:
-        """Returns once a call may start."""
+        """Return once a call may start. Raises CapReached if none may."""
         if self.exhausted:
             raise CapReached
 

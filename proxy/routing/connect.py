@@ -41,7 +41,7 @@ async def connect_replicas(
 
 
 async def first_contact(replica: Replica) -> CallError | SetupError | None:
-    """What keeps a replica from being used, if anything."""
+    """Connect a replica, and give what keeps it from being used, if anything."""
     retrying = AsyncRetrying(
         retry=retry_if_exception(lambda error: isinstance(error, Failed) and not isinstance(error, TimedOut)),
         wait=wait_random_exponential(multiplier=0.1),

@@ -34,7 +34,7 @@ _JITTER = random.SystemRandom()
 
 @dataclass(slots=True)
 class _Failures:
-    """Those of one call."""
+    """The failed attempts of one call so far."""
 
     count: int = 0
     attempts_spent: int = 0
@@ -48,6 +48,8 @@ class _Failures:
 
 
 class Pool:
+    """The sampler over one model's replicas: it finds each call a slot, retries it, and counts its cost."""
+
     def __init__(
         self,
         name: str,
@@ -77,7 +79,11 @@ class Pool:
         return self.queue.outage_start() is not None or any(replica.is_silent for replica in self.replicas)
 
     async def call(self, request: Request, caller: Caller) -> Served:
-        """Not through tenacity, whose state is a cycle that keeps each prompt in memory until a full collection."""
+        """Draw one reply, with retries.
+
+        They do not go through tenacity, whose state is a cycle that keeps each prompt in memory until a full
+        collection.
+        """
         began, failures = time.monotonic(), _Failures()
         while True:
             replica = await self.queue.acquire(caller, since=began, avoid=failures.last_replica)
@@ -102,7 +108,7 @@ class Pool:
             await asyncio.sleep(failures.backoff())
 
     def _note(self, failures: _Failures, replica: Replica, error: CallError) -> None:
-        """Raises GaveUp if there is to be no further attempt."""
+        """Count a failed attempt. Raises GaveUp if there is to be no further attempt."""
         spends_attempt, now = isinstance(error, Failed | Refused), time.monotonic()
         failures.count += 1
         failures.attempts_spent += spends_attempt
@@ -129,7 +135,10 @@ class Pool:
         return kept, added
 
     def set_replicas(self, replicas: list[Replica]) -> None:
-        """Calls in flight finish where they are; `close_idle` then closes the replicas that left."""
+        """Replace the replicas.
+
+        Calls in flight finish where they are; `close_idle` then closes the replicas that left.
+        """
         self._leaving += [replica for replica in self.replicas if replica not in replicas]
         self.queue.set_replicas(replicas)
 

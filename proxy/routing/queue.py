@@ -23,6 +23,8 @@ _WARNING_SECONDS = 30
 
 @dataclass(order=True, slots=True)
 class _Waiter:
+    """A call that waits for a slot. Waiters sort by priority, and then by arrival."""
+
     priority: int
     arrival: int
     caller: Caller = field(compare=False)
@@ -32,6 +34,8 @@ class _Waiter:
 
 
 class SlotQueue:
+    """The calls that wait for a slot on any replica of one model, in a priority queue for each lane."""
+
     def __init__(self, name: str, replicas: list[Replica], patience: float) -> None:
         self._name = name
         self._patience = patience
@@ -50,6 +54,7 @@ class SlotQueue:
         self._dispatch()
 
     def depth(self) -> int:
+        """How many calls are waiting."""
         return sum(not waiter.granted.done() for lane in self._waiting.values() for waiter in lane)
 
     def outage_start(self) -> float | None:
@@ -80,6 +85,7 @@ class SlotQueue:
                 pending.cancel()
 
     def _dispatch(self) -> None:
+        """Give the free slots to waiting calls."""
         # The lanes share a replica's requests_per_minute, so the one that was served last goes last.
         for lane, waiting in sorted(self._waiting.items(), key=lambda item: item[0] == self._last_served):
             passed_over = []
@@ -107,6 +113,7 @@ class SlotQueue:
         return [r for r in self.replicas if not r.resting and r.ready_at <= now and r.load(lane) < 1]
 
     def _choose(self, waiter: _Waiter, free: list[Replica]) -> Replica | None:
+        """A call's replica: the one that served its seat last, unless that is overloaded, or else the idlest."""
         lane = waiter.caller.lane
         if waiter.avoid and any(r is not waiter.avoid and r.trouble_since is None for r in self.replicas):
             free = [replica for replica in free if replica is not waiter.avoid]
@@ -127,6 +134,7 @@ class SlotQueue:
             self._alarm = asyncio.get_running_loop().call_later(min(later) - time.monotonic(), self._dispatch)
 
     async def _wait_out_outage(self) -> None:
+        """While no replica serves, warn now and then, and fail each call whose patience runs out."""
         warn_after = _FIRST_WARNING_SECONDS
         while (start := self.outage_start()) is not None:
             now = time.monotonic()

@@ -50,6 +50,8 @@ async def _within(seconds: float | None) -> AsyncIterator[None]:
 
 
 class Replica:
+    """One server of a model, with its backend, its slots and its health. When it is down, it *rests*."""
+
     def __init__(self, endpoint: Endpoint, *, wants_ids: bool, context_needed: int = 0) -> None:
         self.endpoint = endpoint
         self.label = endpoint.label
@@ -81,14 +83,16 @@ class Replica:
         return self.wants_ids or not self.backend.takes_text
 
     def load(self, lane: Lane) -> float:
+        """The share of a lane's slots that are taken."""
         return self.busy[lane] / self.slots[lane]
 
     @property
     def is_silent(self) -> bool:
-        """It holds calls, and has gone unusually long without a reply, as a paused SGLang does."""
+        """Whether it holds calls and has gone unusually long without a reply, as a paused SGLang does."""
         return bool(self.busy.total()) and time.monotonic() - self._heard_at >= self._longest_silence
 
     def take(self, lane: Lane) -> None:
+        """Take a slot for a call."""
         if not self.busy.total():
             self._heard_at = time.monotonic()
         if self._silence_check is None:
@@ -119,6 +123,7 @@ class Replica:
             return await self._sample(request)
 
     async def follow_adapter(self) -> None:
+        """With `adapter: newest`, look for a newer LoRA adapter and sample from that."""
         if self.endpoint.adapter and self.backend and not self.resting:
             before = self.backend.adapter
             # If the server is failing, the calls will find that out.
@@ -140,6 +145,7 @@ class Replica:
         return Request(_PROBE_TEXT_TOKENS, self.endpoint.sampling, seed=0, messages=hello)
 
     async def sample(self, request: Request) -> Reply:
+        """Make one attempt at a call, and note what it shows of the replica's health."""
         try:
             async with _within(self.endpoint.timeout):
                 reply = await self._sample(request)

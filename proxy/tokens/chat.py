@@ -1,4 +1,4 @@
-"""A model, and one seat's line to it."""
+"""A model, and one seat's chat with it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -57,6 +57,8 @@ class Exchange:
 
 
 class Chat:
+    """One seat's calls to a model. It picks the fullest wording that fits, and places each call in a row."""
+
     def __init__(self, model: Model, caller: Caller, *, grow: bool) -> None:
         self._model = model
         self._caller = caller
@@ -82,7 +84,10 @@ class Chat:
         raise GaveUp(f"even the shortest prompt is too long for {self._model.sampler.name}: {cause}")
 
     def _placings(self, messages: Messages) -> Iterator[Prompt | None]:
-        """A server's context may be smaller than we know, and a new row comes before a shorter wording."""
+        """The prompts to try for a wording: in the current row, then in a new one. With no template, None alone.
+
+        A server's context may be smaller than we know, and a new row comes before a shorter wording.
+        """
         if self._transcript is None:
             yield None
         elif prompt := self._transcript.prompt_for(messages):

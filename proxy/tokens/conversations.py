@@ -18,6 +18,8 @@ _MOST_CHARACTERS_A_TOKEN = 32
 
 @dataclass(eq=False)
 class _OpenRow:
+    """A row that a later request may extend."""
+
     # As the client will send it back, our last reply included.
     chat: list[Message]
     transcript: Transcript
@@ -37,6 +39,8 @@ class Draft:
 
 
 class Conversations:
+    """One seat's calls from an outside client, sorted into rows by the earlier chat that each continues."""
+
     def __init__(self, model: Model, caller: Caller, *, grow: bool) -> None:
         self.model = model
         self.caller = caller
@@ -45,7 +49,7 @@ class Conversations:
         self._rows = 0
 
     async def draft(self, messages: Messages, request: Request, extra: Mapping[str, Any]) -> Draft:
-        """Raises PromptTooLong if `messages` and a reply cannot fit."""
+        """Sample a reply that is in no row yet. Raises PromptTooLong if `messages` and a reply cannot fit."""
         extends, transcript, prompt = self._place(list(messages))
         request = replace(request, extra=extra, row=extends.number if extends else self._rows)
         exchange = await sample(self.model, self.caller, request, messages, prompt)
@@ -73,6 +77,7 @@ class Conversations:
         return replace(draft, exchange=replace(exchange, row=number))
 
     def _place(self, messages: list[Message]) -> tuple[_OpenRow | None, Transcript | None, Prompt | None]:
+        """The open row that `messages` extend, if any, with their transcript and prompt if there is a template."""
         model = self.model
         if model.template is None:
             return None, None, None

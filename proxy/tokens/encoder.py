@@ -13,7 +13,7 @@ from typing import Any
 _CUT = re.compile(r"(?<=[A-Za-z])(?=[ \n,;])")
 _PROBE = "It's a plan\n\n  of THE day \nF STP/NC (cut), 12 x,y; 3 y;z a, b .z\n- I \t é b  c\nd\n"
 _LETTERS = frozenset(string.ascii_letters)
-# How many are kept, and the most characters of one that is.
+# For each cache: how many pieces it keeps, and the most characters of one that it keeps.
 _WORDS = (100_000, 64)
 _LINES = (4096, 400)
 
@@ -35,7 +35,7 @@ def encoder_for(tokenizer: Any) -> Encode:
 
 
 class _Cache(dict[str, list[int]]):
-    """The ids of the pieces that `split` makes."""
+    """A cache of ids, by the pieces of text that `split` makes."""
 
     def __init__(self, encode_piece: Encode, split: Callable[[str], list[str]], most: int, longest: int) -> None:
         self._encode_piece, self._split = encode_piece, split
@@ -54,7 +54,7 @@ class _Cache(dict[str, list[int]]):
 
 
 def _split_lines(text: str) -> list[str]:
-    """At those cuts that end a line. The seats of a match, and the matches of a cohort, share many lines."""
+    """Split text at those cuts that end a line. The seats of a match, and the matches of a cohort, share many lines."""
     first, *lines = text.split("\n")
     pieces = [[first]]
     for line in lines:
@@ -66,7 +66,10 @@ def _split_lines(text: str) -> list[str]:
 
 
 def _splits_at_cuts(tokenizer: Any) -> bool:
-    """True of byte-level BPE, as in Qwen, Llama 3 and GPT-2; not of SentencePiece."""
+    """Whether a tokenizer merges nothing across a `_CUT`.
+
+    That is true of byte-level BPE, as in Qwen, Llama 3 and GPT-2, and not of SentencePiece.
+    """
     backend = getattr(tokenizer, "backend_tokenizer", None)
     if backend is None or backend.pre_tokenizer is None or type(backend.normalizer).__name__ not in ("NoneType", "NFC"):
         return False

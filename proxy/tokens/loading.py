@@ -14,7 +14,7 @@ _LOCK = threading.Lock()
 
 @contextmanager
 def loading_quietly() -> Iterator[None]:
-    """For loading anything of transformers', whose advice and progress bars are off meanwhile, and then as before.
+    """A context for loading anything from transformers, whose advice and progress bars are off only meanwhile.
 
     It is one thread at a time, since transformers imports its parts lazily, which goes wrong in two at once.
     """

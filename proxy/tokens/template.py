@@ -90,6 +90,7 @@ class ChatTemplate:
         return ids
 
     def count(self, messages: Messages) -> int:
+        """How many tokens the messages take as a prompt."""
         return len(self.encode(self.render(self.as_data(messages))))
 
     def decode(self, ids: Sequence[int]) -> str:

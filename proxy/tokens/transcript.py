@@ -23,6 +23,8 @@ class Prompt:
 
 
 class Transcript:
+    """A seat's current row, as messages, text and ids. It makes each next prompt, in that row or in a new one."""
+
     def __init__(self, template: ChatTemplate, *, grow: bool, room: int) -> None:
         """`room` is the most ids that a prompt may have, with the reply still to come."""
         self._template = template
@@ -41,6 +43,7 @@ class Transcript:
         return (follows and self.extended(messages[-1:])) or self.new_row(messages)
 
     def new_row(self, messages: Messages) -> Prompt | None:
+        """`messages` as the first prompt of a new row; None if too long."""
         safe = self._template.as_data(messages)
         text = self._template.render(safe)
         ids = self._template.encode(text)

@@ -14,6 +14,8 @@ _STYLES = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 
 
 class Finding(NamedTuple):
+    """The result of one check."""
+
     subject: str
     check: str
     verdict: Verdict

@@ -30,6 +30,8 @@ _UNLIKELY = -0.3
 
 
 class ReplicaExam:
+    """The checks of one replica, in order: its model, context, ids, tokenizer, logprobs and a real decision."""
+
     def __init__(self, assembly: Assembly, name: str, endpoint: Endpoint) -> None:
         self.name = name
         self.findings: list[Finding] = []
@@ -132,6 +134,7 @@ class ReplicaExam:
         self._found("ok", "the server reads ids as we do")
 
     async def _logprobs(self, model: Model[Pool]) -> None:
+        """Check that the server's logprobs are those that a trainer would compute."""
         self._check = "logprobs"
         warm, cool = await self._first_tokens(model, 1), await self._first_tokens(model, 0.5)
         both = [token for token in warm if token in cool]
@@ -153,6 +156,7 @@ class ReplicaExam:
             self._found("warn", f"Could not tell whether they heed the temperature of {temperature}: {fix}.")
 
     async def _first_tokens(self, model: Model[Pool], temperature: float) -> dict[int, float]:
+        """The logprob of each first token that a few draws at this temperature give, by id."""
         assert model.template
         ids = model.template.encode(model.template.render(_OPEN_QUESTION))
         requests = [Request(1, Sampling(temperature=temperature), seed, ids=ids) for seed in range(_DRAWS)]

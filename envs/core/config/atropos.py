@@ -43,7 +43,7 @@ _MOST_HOSTS = 10_000
 
 
 def unused_settings(section: str, taken: Container[str]) -> dict[str, str]:
-    """Those of a section, less any whose name a game has `taken` for a setting of its own."""
+    """A section's unused Atropos settings, each with why, less any name that a game has `taken` for its own."""
     return {name: why for name, why in UNUSED[section].items() if section != "env" or name not in taken}
 
 
@@ -62,7 +62,7 @@ def slurm_urls() -> list[str]:
 
 
 def expand_hosts(node_list: str) -> list[str]:
-    """`gpu[01-02,7],login` stands for gpu01, gpu02, gpu7 and login."""
+    """The hosts of a Slurm node list: `gpu[01-02,7],login` stands for gpu01, gpu02, gpu7 and login."""
     hosts: list[str] = []
     for pattern in re.findall(r"(?:[^,\[\s]|\[[^\]]*\])+", node_list):
         parts = re.split(r"\[([^\]]*)\]", pattern)

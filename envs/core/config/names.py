@@ -14,6 +14,7 @@ _INLINE_MODEL = re.compile(r"(\w+):(.+?)@(https?://[^#]*)(?:#(.*))?", re.DOTALL)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
+    """A "Did you mean" sentence for an error message, or nothing if no known name is close."""
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]}?" if close else ""

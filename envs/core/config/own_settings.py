@@ -58,7 +58,7 @@ def public_names(game: type[BaseModel]) -> list[str]:
 
 
 def is_secret(name: str, value: JsonValue) -> bool:
-    """Whether it is text, or a list of it, under a name such as a key has."""
+    """Whether a setting looks like a secret: text, or a list of it, under a name such as a key has."""
     items = value if isinstance(value, list) else [value]
     return any(isinstance(item, str) for item in items) and bool(_SECRET_NAME.search(name))
 
@@ -75,7 +75,10 @@ def _redacted_inside(value: JsonValue) -> JsonValue:
 
 
 def _is_a_new_default(theirs: FieldInfo, ours: FieldInfo) -> bool:
-    """False where the game marks it as `Own`, or gives it a default of another type, as in `credit: int = 100`."""
+    """Whether a game's field is the core's setting with another default.
+
+    It is not where the game marks it as `Own`, or gives it a default of another type, as in `credit: int = 100`.
+    """
     if _Mark.OWN in theirs.metadata:
         return False
     if theirs.is_required() or theirs.default_factory or theirs.default is None:

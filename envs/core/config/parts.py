@@ -17,7 +17,7 @@ def split_names(value: object) -> object:
 
 
 def seats_field(*other_names: str, default: str) -> Any:
-    """`training_seats`, under a game's own names for it too."""
+    """The field for `training_seats`, which also takes a game's own names for it."""
     return Field((default,), min_length=1, validation_alias=AliasChoices(*other_names, "training_seats"))
 
 
@@ -47,7 +47,7 @@ class Lineup(Settings):
 
 
 class SeatSettings(Settings):
-    """Who plays."""
+    """The settings for who plays."""
 
     policy: str = "model"
     """`model` for the endpoints under `openai`; or a bot's name, to evaluate or imitate it."""
@@ -67,7 +67,7 @@ class SeatSettings(Settings):
 
     @property
     def named_seats(self) -> tuple[str, ...]:
-        """The seats of a game that has none of its own."""
+        """The seats that the config names, for a game that has none of its own."""
         return self.training_seats
 
     @property
@@ -80,7 +80,7 @@ class SeatSettings(Settings):
 
 
 class PromptSettings(Settings):
-    """Prompts, replies and rows."""
+    """The settings for prompts, replies and rows."""
 
     tokenizer_name: str | None = None
     """The policy's tokenizer and chat template. Unset: its model_name."""
@@ -106,7 +106,7 @@ class PromptSettings(Settings):
 
 
 class ScoreSettings(Settings):
-    """Scores and credit."""
+    """The settings for scores and credit."""
 
     scoring: str = "default"
     """One of the game's scoring systems, or my_module:function for a reward of your own."""
@@ -119,7 +119,7 @@ class ScoreSettings(Settings):
 
 
 class ForkSettings(Settings):
-    """Where cohorts start and end."""
+    """The settings for where cohorts start and end."""
 
     horizon: int | None = Field(None, ge=1)
     """A cohort plays this many of the game's turns, and a later one goes on from one of its matches."""
@@ -128,7 +128,7 @@ class ForkSettings(Settings):
 
 
 class ImitationSettings(Settings):
-    """Examples to imitate."""
+    """The settings for examples to imitate."""
 
     imitation_noise: float = Field(0, ge=0, le=1)
     """With a bot as the policy in process: the chance that it plays a decision at random. The label stays its own."""
@@ -137,7 +137,7 @@ class ImitationSettings(Settings):
 
 
 class EvalSettings(Settings):
-    """Evaluation, and the spending cap."""
+    """The settings for evaluation, and the spending cap."""
 
     eval_opponents: dict[str, Annotated[Names, Field(min_length=1)]] | None = Field(None, min_length=1)
     """Line-ups by name. Unset: opponent_models as it stood at start-up, or else the strongest bot."""
@@ -156,7 +156,7 @@ class EvalSettings(Settings):
 
 
 class TrainingSettings(Settings):
-    """Cohorts, and the rollout server that they go to."""
+    """The settings for cohorts, and for the rollout server that they go to."""
 
     group_size: int = Field(4, ge=1)
     """Matches in a cohort, and so rows in a group. It must divide the trainer's batch size."""
@@ -183,7 +183,7 @@ class TrainingSettings(Settings):
 
 
 class WorkerSettings(Settings):
-    """Playing in many processes."""
+    """The settings for playing in many processes."""
 
     workers: int = Field(0, ge=0, le=4096)
     """Play in this many Ray actors, which needs the `ray` extra. 0: in this process."""
@@ -192,7 +192,7 @@ class WorkerSettings(Settings):
 
 
 class OutputSettings(Settings):
-    """Files and W&B."""
+    """The settings for files and W&B."""
 
     data_path_to_save_groups: UserPath | None = None
     """A JSONL file for the groups. For process the default is data/<game>.jsonl."""

@@ -28,6 +28,8 @@ SHARED_BY_REPLICAS = ("sampling", "max_reply_tokens", "tokenizer_name")
 
 @dataclass(frozen=True)
 class ConfigSource:
+    """Where a config comes from: a file, flags and a command's defaults. It can be built again after an edit."""
+
     spec: GameSpec[Any]
     path: Path | None = None
     # By dotted name, such as env.group_size.
@@ -138,6 +140,8 @@ class ConfigSource:
 
 @dataclass(frozen=True)
 class Loaded:
+    """A checked config, with its source and what the file held, against which a later edit is compared."""
+
     source: ConfigSource
     file: Mapping[str, Any]
     config: Config[EnvConfig]
@@ -160,6 +164,7 @@ def _entries(value: object, place: str) -> list[dict[str, Any]]:
 
 
 def _drop_unused(raw: dict[str, Any], taken: Container[str]) -> list[str]:
+    """Take out the Atropos settings that have no use here, and give a notice for each."""
     if "max_reasoning_tokens" not in taken and raw["env"].get("max_reasoning_tokens"):
         raw["env"]["thinking_mode"] = True
     endpoints = [*raw["openai"], *(entry for entries in raw["models"].values() for entry in entries)]
@@ -186,6 +191,7 @@ def _hidden_settings(spec: GameSpec[Any], config: Config[EnvConfig]) -> list[str
 
 
 def _policy_replicas(config: Config[EnvConfig], notices: list[str]) -> tuple[Endpoint, ...]:
+    """The policy's endpoints, with Slurm's hosts and what they inherit from `env` filled in."""
     replicas = config.openai
     if config.slurm and replicas:
         urls = slurm_urls()

@@ -25,7 +25,10 @@ _PLACES = range(1, len(SEATS) + 1)
 
 
 class Results:
-    """A server deals afresh each time, so a second visit adds to a folder and does not resume it."""
+    """The results of the deals in one folder.
+
+    A server deals afresh each time, so a second visit adds to a folder and does not resume it.
+    """
 
     def __init__(self, folder: EvaluationFolder, identity: Identity, config: Config[EnvConfig]) -> None:
         self._folder = folder

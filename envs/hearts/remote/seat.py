@@ -82,6 +82,7 @@ class RemoteSeat:
         return [view.hand.index(self._deals[index].settle(view)) for index, view in views.items()]
 
     def finish(self, endings: Mapping[int, Ending]) -> None:
+        """End a round's deals, and score them in the background."""
         matching = endings.keys() == self._deals.keys()
         for index, ending in endings.items():
             if index in self._deals:
@@ -91,6 +92,7 @@ class RemoteSeat:
         self._round_begins += max(endings) + 1
 
     async def leave(self, end: End) -> None:
+        """Give the deals still in play this `end`, and wait for those that are being scored."""
         await cancel_all(self._asking)
         for index in list(self._deals):
             self._on_end(self._deals.pop(index).end(end))
@@ -126,6 +128,6 @@ class RemoteSeat:
 
 
 def _first_free_number(folder: EvaluationFolder) -> int:
-    """A folder may hold the deals of earlier visits."""
+    """The number for our first deal, since a folder may hold the deals of earlier visits."""
     numbers = [path.stem.removeprefix("remote-") for path in folder.path.glob("*/remote-*.jsonl")]
     return 1 + max((int(number) for number in numbers if number.isdecimal()), default=-1)

@@ -30,6 +30,8 @@ _QUOTED_LENGTH = 200
 
 
 class Options(NamedTuple):
+    """The `remote` command's own options."""
+
     server_address: str
     port: int
     name: str
@@ -43,6 +45,8 @@ class Options(NamedTuple):
 
 
 class Visit:
+    """One connection to a hearts-gym server, over which our seat plays rounds of deals until either side is done."""
+
     def __init__(
         self, options: Options, seat: RemoteSeat, on_seated: Callable[[], None], must_leave: Callable[[], bool]
     ) -> None:
@@ -58,12 +62,12 @@ class Visit:
 
     @property
     def deals_due(self) -> int | None:
-        """None at a server that deals for ever."""
+        """How many deals are to be played. None at a server that deals for ever."""
         limits = (self._options.deals, self._metadata and self._metadata.max_num_games)
         return min((limit for limit in limits if limit), default=None)
 
     async def play(self) -> None:
-        """Raises SetupError if the server cuts the stay short. The deals in play are then void."""
+        """Join the server and play. Raises SetupError if it cuts the stay short. The deals in play are then void."""
         options, end = self._options, End(status="stopped", reason="the run ended")
         connection = await Connection.open(options.server_address, options.port, options.silence_seconds)
         try:
@@ -131,6 +135,7 @@ class Visit:
         return self._is_between_rounds() and (self._must_leave() or (due is not None and self.deals_played >= due))
 
     def _advice(self, fault: ServerFault) -> str:
+        """The end of the sentence about a fault: its likely cause, and the fix."""
         if isinstance(fault, Closed) and self._metadata is None and self._last_notice:
             return f' without seating us, as it does when its table is full. It said: "{self._last_notice}"'
         if isinstance(fault, Closed) and self._ticks:

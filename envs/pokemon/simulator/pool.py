@@ -22,6 +22,8 @@ _NUMBERS = itertools.count()
 
 @dataclass
 class Battle:
+    """One battle on a simulator worker, with the seeds and inputs from which a new process can rebuild it."""
+
     worker: Worker
     format: str
     seeds: dict[str, str]
@@ -29,17 +31,17 @@ class Battle:
     number: int = field(default_factory=lambda: next(_NUMBERS))
 
     async def begin(self) -> Json:
-        """The report of everything so far."""
+        """Open the battle, and give the report of everything so far."""
         return await self._report(lambda held: {"op": "open", **self._address(held)}, "its start")
 
     async def play(self, choices: dict[str, str]) -> Json:
-        """The report of what is new."""
+        """Play the players' choices, and give the report of what is new."""
         report = await self._report(lambda held: {"op": "play", "input": choices, **self._address(held)}, choices)
         self.inputs.append(choices)
         return report
 
     def close(self) -> None:
-        """Returns at once, so that a cancelled match need not wait."""
+        """Have the worker forget the battle. Returns at once, so that a cancelled match need not wait."""
 
         def compose(held: set[int]) -> Json:
             held.discard(self.number)
@@ -65,6 +67,8 @@ class Battle:
 
 
 class Pool:
+    """The simulator's workers, which start as battles need them, and each format's dex."""
+
     def __init__(self) -> None:
         self.workers: list[Worker] = []
         self._installation: Installation | None = None
@@ -72,6 +76,7 @@ class Pool:
         self._fetching: dict[str, Future[Json]] = {}
 
     def prepare(self) -> Installation:
+        """Install the simulator, unless it is there."""
         self._installation = self._installation or ensure_installed()
         return self._installation
 

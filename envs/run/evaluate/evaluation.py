@@ -117,7 +117,10 @@ class Evaluation:
             self._folder.write_samples(self.samples)
 
     def _has_finished(self, setup: Setup) -> bool:
-        """A match that was void counts as unfinished: its endpoint may be back."""
+        """Whether the folder holds this match finished. If so its sample is kept, and in any case its cost counts.
+
+        A match that was void counts as unfinished: its endpoint may be back.
+        """
         for attempt in (setup, setup.again()):
             if record := self._folder and self._folder.earlier_record(attempt):
                 self._spent_before += sum(call.cost for call in record.calls)
@@ -127,6 +130,7 @@ class Evaluation:
         return False
 
     async def _play(self, setup: Setup, models: ModelSet) -> Evaluated | None:
+        """Play a match, with a second attempt if it is void. Gives None where the spending cap stopped it."""
         folder, again = self._folder, setup.again()
         for attempt in (again,) if folder and folder.record_path(again).exists() else (setup, again):
             evaluated = await self._attempt(attempt, models)
@@ -135,6 +139,7 @@ class Evaluation:
         return evaluated
 
     async def _attempt(self, setup: Setup, models: ModelSet) -> Evaluated | None:
+        """Play one attempt, from where any earlier record of it ends, and again if its worker is lost."""
         folder = self._folder
         while True:
             path, earlier = (folder.record_path(setup), folder.earlier_record(setup)) if folder else (None, None)

@@ -15,7 +15,10 @@ from envs.core.spec import GameSpec
 
 
 def eval_lineups(spec: GameSpec[Any], env: EnvConfig) -> dict[str, tuple[str, ...]]:
-    """Never the policy itself unless it is named: against itself, every checkpoint scores alike."""
+    """An evaluation's line-ups, by label.
+
+    They never hold the policy itself unless it is named: against itself, every checkpoint scores alike.
+    """
     lineup = env.opponent_models or tuple(spec.bots)[:1]
     return env.eval_opponents or {",".join(lineup) or "nobody": lineup}
 
@@ -29,7 +32,7 @@ def eval_seats(spec: GameSpec[Any], env: EnvConfig) -> tuple[Seat, ...]:
 
 
 def eval_setups(spec: GameSpec[Any], config: Config[EnvConfig], episodes: int, prompts_hash: str) -> Iterator[Setup]:
-    """Line-ups take turns, so that one that is cut short has played them all alike."""
+    """An evaluation's setups. Line-ups take turns, so that one that is cut short has played them all alike."""
     env, public = config.env, config.public()
     seats, lineups = eval_seats(spec, env), eval_lineups(spec, env)
     for episode in range(math.ceil(episodes / len(seats)) * len(seats)):

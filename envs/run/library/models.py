@@ -15,7 +15,7 @@ from proxy.tokens.template import ChatTemplate
 
 
 class ArenaModels:
-    """The source of each call's `ModelSet`. Every callable has the policy's `template` and limits."""
+    """An arena's models, as a `ModelSet` for each call. Every callable has the policy's `template` and limits."""
 
     def __init__(self, assembly: Assembly, template: ChatTemplate | None) -> None:
         config = assembly.config
@@ -36,7 +36,7 @@ class ArenaModels:
         return assembly.pools.current.with_models({name: self._model(name, each) for name, each in callables.items()})
 
     async def _connect(self, names: list[str]) -> None:
-        """Connect them, or wait while another call connects. A lock would let waiters go singly, and split a batch."""
+        """Connect models, or wait while another call does. A lock would let waiters go singly, and split a batch."""
         if self._connecting:
             await self._connecting.wait()
             return

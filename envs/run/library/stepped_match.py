@@ -34,7 +34,7 @@ class SteppedMatch:
         await self.aclose()
 
     async def asks(self) -> dict[Seat, Ask]:
-        """All that wait for an answer, by seat, once there are any. It is empty when the match is over."""
+        """The asks that wait for an answer, by seat, once there are any. It is empty when the match is over."""
         if self._playing is None:
             self._playing = self._start(self._wait_for_answer)
             self._playing.add_done_callback(lambda _: self._changed.set())

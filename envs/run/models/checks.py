@@ -19,6 +19,7 @@ _CONSTRAINTS = (
 
 
 def check_prices(config: Config[EnvConfig], names: Sequence[str]) -> None:
+    """Refuse a max_cost where no model in play has a price."""
     entries = [entry for endpoints in endpoints_of(config, names).values() for entry in endpoints]
     if (
         entries
@@ -32,7 +33,7 @@ def check_prices(config: Config[EnvConfig], names: Sequence[str]) -> None:
 
 
 def check_shares(config: Config[EnvConfig], names: Sequence[str]) -> None:
-    """Every worker needs a slot of each replica, in each lane."""
+    """Refuse endpoints that the workers cannot share: each needs a slot of every replica, in each lane."""
     env = config.env
     for name, endpoints in endpoints_of(config, names).items():
         for entry in endpoints:
@@ -50,6 +51,7 @@ def check_shares(config: Config[EnvConfig], names: Sequence[str]) -> None:
 
 
 def check_trainable(endpoints: Sequence[Endpoint]) -> None:
+    """Refuse settings of the policy's under which its rows could not be trained on."""
     sampling = endpoints[0].sampling.model_dump(exclude={"seed"})
     if left_out := [name for name, value in sampling.items() if value is None]:
         raise SetupError(
@@ -67,7 +69,7 @@ def check_trainable(endpoints: Sequence[Endpoint]) -> None:
 
 
 def logprob_doubts(model: Model[Pool]) -> list[str]:
-    """The settings under which the server's logprobs are not those that a trainer would compute."""
+    """A warning for each setting under which the server's logprobs are not those that a trainer would compute."""
     doubts = []
     if model.sampling.temperature != 1:
         for fix in dict.fromkeys(backend.temperature_fix for backend in model.sampler.backends):
@@ -80,6 +82,7 @@ def logprob_doubts(model: Model[Pool]) -> list[str]:
 
 
 def reshaping_doubt(model: Model[Pool]) -> str | None:
+    """A warning, if settings such as top_p or a grammar change the distribution that the policy samples from."""
     reshaped = model.sampling.reshaped_by()
     for replica in model.sampler.replicas:
         extra = replica.endpoint.extra_body

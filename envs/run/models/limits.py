@@ -20,6 +20,8 @@ _UNLIMITED = 2**31
 
 
 class Limit(NamedTuple):
+    """A limit on the tokens of a prompt and its reply, with what sets it, for error messages."""
+
     tokens: int
     source: str
 
@@ -37,12 +39,15 @@ def least_limit(env: PromptSettings, pool: Pool, trainer_limit: int = -1) -> Lim
 
 
 def barest_prompts(decisions: Iterable[Decision[Any]]) -> list[Messages]:
-    """Rendering every wording also brings a broken template to light before any match starts."""
+    """Each decision's shortest wording. Rendering them all also brings a broken template to light before any match."""
     return [list(decision.prompts())[-1] for decision in decisions]
 
 
 def check_fit(name: str, template: ChatTemplate, reply: int, limit: Limit, barest: Iterable[Messages]) -> int:
-    """The tokens that the game needs. Prompts grow as a seat wins, so a match that did not fit would be a won one."""
+    """Check that the game fits in `limit`, and give the tokens that it needs.
+
+    Prompts grow as a seat wins, so a match that did not fit would be a won one.
+    """
     needed = math.ceil(max(map(template.count, barest)) * SLACK) + reply
     if needed > limit.tokens:
         raise SetupError(
@@ -54,7 +59,7 @@ def check_fit(name: str, template: ChatTemplate, reply: int, limit: Limit, bares
 
 
 async def check_text_fit(model: Model[Pool], limit: Limit, barest: Iterable[Messages]) -> int:
-    """The tokens that the game needs of a model whose tokenizer is out of sight, so that its server must count."""
+    """As `check_fit`, for a model whose tokenizer is out of sight, so that its server must count."""
     replica = next(replica for replica in model.sampler.replicas if not replica.resting)
     request = replace(replica.probe_request(), messages=max(barest, key=lambda messages: len(str(messages))))
     try:
@@ -70,7 +75,7 @@ async def check_text_fit(model: Model[Pool], limit: Limit, barest: Iterable[Mess
 
 
 async def check_known_context(model: Model[Pool], limit: Limit, barest: Sequence[Messages]) -> None:
-    """Asks the server only where its context is in doubt: no token is shorter than a byte."""
+    """Run `check_text_fit`, but only where the server's context is in doubt: no token is shorter than a byte."""
     if max(len(str(messages).encode()) for messages in barest) + model.max_reply_tokens > limit.tokens:
         with suppress(CallError):
             await check_text_fit(model, limit, barest)

@@ -30,7 +30,7 @@ class ModelPools:
 
     def __init__(self, config: Config[EnvConfig], tokenizers: Tokenizers, barest_prompts: Sequence[Messages]) -> None:
         self.current = ModelSet[Pool](config, {})
-        # Those of the current models, and those that older cohorts still use.
+        # The pools of the current models, and those that older cohorts still use.
         self.open: list[Pool] = []
         self.budget = Budget(config.env.max_cost)
         self.counts: Counter[str] = Counter()

@@ -16,7 +16,7 @@ from proxy.tokens.template import ChatTemplate
 
 
 class Tokenizers:
-    """The one resolver. Its methods may block for a download, so call them in a thread."""
+    """The finder of each model's tokenizer. Its methods may block for a download, so call them in a thread."""
 
     def __init__(self, config: Config[EnvConfig], given: Any = None) -> None:
         """`given` is the policy's tokenizer, where a caller has the very object."""
@@ -56,5 +56,8 @@ class Tokenizers:
 
 @cache
 def _template(tokenizer_name: str, kwargs: str) -> ChatTemplate:
-    """One for all the models that edits bring, since each has a cache, and every worker keeps a copy."""
+    """A tokenizer's template, made once for all the models that edits bring.
+
+    Each template has a cache of its own, and every worker keeps a copy.
+    """
     return ChatTemplate(load_tokenizer(tokenizer_name), json.loads(kwargs))

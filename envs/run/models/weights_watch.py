@@ -20,6 +20,8 @@ _SPARE_STEPS = 2
 
 
 class WeightsWatch:
+    """A watch on the policy's replicas: it follows new adapters, and warns where weights lag behind the trainer."""
+
     def __init__(self, pools: ModelPools) -> None:
         self._pools = pools
         # For each replica, the last mark of its weights, and the step at which that was first seen or warned of.
@@ -36,6 +38,7 @@ class WeightsWatch:
                 await self.check(step)
 
     async def check(self, step: int) -> None:
+        """Warn of each replica whose weights have stayed the same for too many of the trainer's steps."""
         allowed = self._pools.current.config.env.max_batches_offpolicy + _SPARE_STEPS
         replicas = [replica for replica in self._pools.policy.sampler.replicas if replica.trouble_since is None]
         for replica, mark in zip(replicas, await asyncio.gather(*map(_mark, replicas)), strict=True):

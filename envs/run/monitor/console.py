@@ -26,6 +26,8 @@ def printable(text: str) -> str:
 
 
 class _Handler(logging.Handler):
+    """A log handler that prints each message to the console, with its time."""
+
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname}: " if record.levelno >= logging.WARNING else ""
         line = f"{time.strftime('%H:%M:%S')} {level}{printable(record.getMessage())}"
@@ -41,6 +43,8 @@ def log_to_console() -> None:
 
 
 class StatusDisplay:
+    """A run's status: a live grid in a terminal, and otherwise a log line now and then."""
+
     def __init__(self) -> None:
         self._live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
         self._every = Every(1 if self._live else _LINE_SECONDS)

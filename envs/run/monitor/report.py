@@ -45,6 +45,8 @@ def conduct_warnings(conduct: Ratios) -> dict[str, str]:
 
 
 class Report:
+    """A training run's figures and warnings, gathered from its cohorts for the status, the log and W&B."""
+
     def __init__(self, game: str, env: EnvConfig, totals: Counter[str]) -> None:
         self.tracker = Tracker()
         self.totals = totals
@@ -90,7 +92,7 @@ class Report:
     def update(
         self, step: int, bottleneck: str, gauges: Mapping[str, float], more: Callable[[], dict[str, str]]
     ) -> None:
-        """Call often: it decides by itself when to show a status and when to log."""
+        """Note what holds the run back, and show a status or log to W&B if either is due. Call it often."""
         now = time.monotonic()
         for name in BOTTLENECKS:
             self._unlogged.add(

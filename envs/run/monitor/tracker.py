@@ -17,6 +17,8 @@ CHECKPOINT = "checkpoint_step"
 
 
 class Tracker:
+    """One W&B run. Until it is started, or where W&B is off, its methods do nothing."""
+
     def __init__(self) -> None:
         self._run: Any = None
 
@@ -30,7 +32,7 @@ class Tracker:
         project: str | None = None,
         group: str | None = None,
     ) -> None:
-        """Blocks for seconds, so call it in a thread."""
+        """Start the W&B run, offline if it cannot be online. It blocks for seconds, so call it in a thread."""
         env = config.env
         if not env.use_wandb:
             return

@@ -21,13 +21,13 @@ class Encoded(Generic[Item]):
     """A cohort in the form that its sink takes."""
 
     items: list[Item] = field(default_factory=list)
-    # Those of a tie count too, even where they are withheld.
+    # How many rows it gave. Those of a tie count too, even where they are withheld.
     rows: int = 0
     tied: bool = False
     metrics: Ratios = field(default_factory=Ratios)
 
 
-# It runs where the cohort was played, so it must be a function that can be pickled.
+# From a cohort's records to its sink's form. It runs where they were played, so it must be picklable.
 Encoder = Callable[[Sequence[Record], ModelSet], Awaitable[Encoded[Item]]]
 
 
@@ -47,7 +47,7 @@ class SampleTurn(NamedTuple):
 class CohortResult(Generic[Item]):
     """What came of a cohort. Below `calls_saved`, it is filled in only where the cohort is whole."""
 
-    # Of the last attempt at each match.
+    # The end of the last attempt at each match.
     ends: list[End]
     encoded: Encoded[Item]
     voids: int
@@ -58,10 +58,12 @@ class CohortResult(Generic[Item]):
 
     @property
     def whole(self) -> bool:
+        """Whether every match finished."""
         return all(end.status == "finished" for end in self.ends)
 
     @property
     def dropped(self) -> bool:
+        """Whether a match stayed void, so that the cohort gives no data."""
         return any(end.status == "void" for end in self.ends)
 
 
@@ -88,6 +90,7 @@ async def result_of(recorders: Sequence[Recorder], models: ModelSet, encode: Enc
 
 
 def _measure(result: CohortResult[Item], records: Sequence[Record], env: EnvConfig) -> None:
+    """Fill in a whole cohort's metrics and sample turns."""
     metrics, prefixes = result.metrics, metric_prefixes(records[0].setup, env)
     result.policy_was_called = any(record.policy_calls for record in records)
     metrics.merge(result.encoded.metrics)

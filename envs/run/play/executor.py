@@ -32,12 +32,12 @@ class Load:
     silent: bool = False
     # No replica of some model can be reached from here.
     cut_off: bool = False
-    # Of the busiest event loop.
+    # The share of a core that the busiest event loop takes.
     cpu_share: float = 0.0
 
 
 class LoadMeter:
-    """It measures a `Load`. Read it on the event loop's own thread."""
+    """The meter of one event loop's `Load`. Read it on that loop's own thread."""
 
     def __init__(self) -> None:
         self._mark = (time.monotonic(), time.thread_time())
@@ -67,10 +67,10 @@ class Executor(Protocol):
     def load(self) -> Load: ...
 
     def gauges(self) -> dict[str, float]:
-        """What it adds to W&B."""
+        """The figures that it adds to W&B."""
 
     def status(self) -> dict[str, str]:
-        """What it adds to the status."""
+        """The entries that it adds to the status."""
 
 
 class LocalExecutor:

@@ -30,10 +30,10 @@ class Job(Protocol[Result]):
 
 @dataclass(frozen=True)
 class CohortJob(Generic[Item]):
-    """The matches of one cohort."""
+    """The job of playing one cohort's matches, and encoding them for a sink."""
 
     setups: list[Setup]
-    # For the records. None: they are not saved.
+    # Where the records go. None: they are not saved.
     folder: Path | None
     encode: Encoder[Item]
     # Whether a void match gets a second attempt.
@@ -44,7 +44,7 @@ class CohortJob(Generic[Item]):
         return self.setups[0].cohort_id
 
     async def run(self, runner: MatchRunner, models: ModelSet, disk: Disk) -> CohortResult[Item]:
-        """Play them. Once all have finished it cannot be cancelled, so that a run that stops still sends it."""
+        """Play the cohort. Once all its matches have finished it cannot be cancelled, so a run that stops sends it."""
         last_attempts: dict[int, Recorder] = {}
 
         def recorder_for(setup: Setup) -> Recorder:
@@ -87,7 +87,7 @@ class Evaluated:
 
 @dataclass(frozen=True)
 class MatchJob:
-    """One attempt at a match of an evaluation. It gives None where the spending cap stopped it."""
+    """The job of one attempt at a match of an evaluation. It gives None where the spending cap stopped it."""
 
     setup: Setup
     path: Path | None

@@ -24,6 +24,8 @@ def record_path(folder: Path, setup: Setup) -> Path:
 
 
 class RecordStore:
+    """The folder that cohorts' records go to, with the limit on how many are kept."""
+
     def __init__(self, folder: Path | None, keep: int | None = None) -> None:
         """With no folder nothing is saved. `keep` bounds the records of cohorts that have ended."""
         self.folder = folder
@@ -35,13 +37,14 @@ class RecordStore:
                 self._ended.extend(sorted(path for path in folder.iterdir() if _OUR_NAME.fullmatch(path.name)))
 
     def ended(self, cohort: Sequence[Setup]) -> None:
+        """Note that a cohort has ended, and delete the oldest records beyond the limit."""
         if self._keep:
             self._ended.extend(path for path in self._paths(cohort) if path.exists())
             while len(self._ended) > self._keep:
                 self._ended.popleft().unlink(missing_ok=True)
 
     def discard(self, cohort: Sequence[Setup]) -> None:
-        """Make way for playing it again."""
+        """Delete a cohort's records, to make way for playing it again."""
         for path in self._paths(cohort):
             path.unlink(missing_ok=True)
 

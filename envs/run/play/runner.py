@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class MatchRunner:
-    """All that one process needs to play a game's matches, but for the models: prompts, bots and the reward."""
+    """The runner of a game's matches in one process. It holds all but the models: prompts, bots and the reward."""
 
     def __init__(
         self, spec: GameSpec[Any], env: EnvConfig, prompts: Prompts | None = None, reward: Reward | None = None

@@ -50,7 +50,7 @@ class _FileSink(Generic[Item]):
 
 
 class GroupFile(_FileSink[EncodedGroup]):
-    """Groups as JSON lines, spelt as they are for a rollout server."""
+    """The sink that writes groups as JSON lines, spelt as they are for a rollout server."""
 
     encode = staticmethod(encode_groups)
 
@@ -92,7 +92,7 @@ class _Spooled(NamedTuple):
 
 
 class ExampleFile(_FileSink[Examples]):
-    """Examples as JSON lines, from all matches or from the `top` share of them."""
+    """The sink that writes examples as JSON lines, from all matches or from the `top` share of them."""
 
     encode = staticmethod(encode_examples)
 

@@ -12,8 +12,10 @@ log = logging.getLogger(__name__)
 
 
 class JsonlFile:
+    """A new JSONL file to append to."""
+
     def __init__(self, wanted: Path, contents: str) -> None:
-        """An existing file is never overwritten: the name gets _1, _2 and so on, as in Atropos."""
+        """Create the file. An existing one is never overwritten: the name gets _1, _2 and so on, as in Atropos."""
         if wanted.is_dir():
             raise SetupError(f"data_path_to_save_groups: {wanted} is a folder. Name a file in it.")
         make_folder(wanted.parent, "data_path_to_save_groups")

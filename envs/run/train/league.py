@@ -13,6 +13,8 @@ _LEAST_FAVOUR = 0.1
 
 
 class League:
+    """The policy's recent scores against each line-up, by which a cohort's opponents are drawn."""
+
     def __init__(self) -> None:
         self._means: dict[str, float] = {}
         self._counts: dict[str, int] = {}
@@ -25,7 +27,10 @@ class League:
         self._variance += (gap**2 - self._variance) * max(_RECENCY, 1 / sum(self._counts.values()))
 
     def weights(self, lineups: Sequence[Lineup], *, hardest: bool) -> list[float]:
-        """For `hardest`, a weight falls by e for each standard deviation that the policy does better there."""
+        """Each line-up's weight in the draw.
+
+        For `hardest`, a weight falls by e for each standard deviation that the policy does better there.
+        """
         known = [self._means[lineup.label] for lineup in lineups if lineup.label in self._means and lineup.weight]
         if not (hardest and known):
             return [lineup.weight for lineup in lineups]

@@ -21,12 +21,15 @@ _POLL_SECONDS = 0.4
 
 
 class LiveConfig:
+    """A run's config as its file is edited. The opponents and the models' entries can change; the rest cannot."""
+
     def __init__(self, loaded: Loaded) -> None:
         self.source, self._file, self.config = loaded.source, loaded.file, loaded.config
         self._first_env, self._first_models = loaded.file.get("env") or {}, loaded.file.get("models") or {}
 
     @asynccontextmanager
     async def watched(self, run: TrainingRun) -> AsyncIterator[None]:
+        """Watch the file meanwhile, and take each edit up into `run`."""
         path = self.source.path
         watchers = [asyncio.create_task(self._watch(path, run))] if path and path.is_file() else []
         try:
@@ -35,7 +38,7 @@ class LiveConfig:
             await cancel_all(watchers)
 
     async def _watch(self, path: Path, run: TrainingRun) -> None:
-        """One stat a tick: a network disk sends no events, and an editor or a mount may replace the file."""
+        """Poll the file, one stat a tick: a network disk sends no events, and an editor or a mount may replace it."""
         previous = handled = None
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -79,11 +82,13 @@ class LiveConfig:
         return self.source.build({**file, "env": env, "models": models})[0]
 
     def _name_overridden(self, file: Mapping[str, Any]) -> None:
+        """Warn of each edit that a flag overrides."""
         for flag in self.source.flags:
             if self._in_file(file, flag) != self._in_file(self._file, flag):
                 log.warning("The edit of %s has no effect: the flag --%s overrides it.", flag, flag)
 
     def _in_file(self, file: Mapping[str, Any], flag: str) -> list[Any]:
+        """The values that a file gives the setting which `flag` names."""
         values: list[Any] = [file]
         for key in flag.split("."):
             holders = [item for value in values for item in (value if isinstance(value, list) else [value])]

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class PeriodicEvaluation:
+    """The evaluations of a `serve`: one every steps_per_eval steps, in the background, and never two at once."""
+
     def __init__(self, run: TrainingRun) -> None:
         self._run = run
         # The opponents stay as they were at start-up, so that the points of a curve can be compared.

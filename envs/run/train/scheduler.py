@@ -52,7 +52,7 @@ class Scheduler:
         # Sets this run's seeds apart from those of others with the same `seed`.
         self.stream: tuple[int, ...] = ()
         self._league = League()
-        # Both by the trained seats that they are for.
+        # The start positions, and the forks that wait to be played, both by the trained seats that they are for.
         self._starts: dict[tuple[Seat, ...], list[Snapshot]] = {}
         self._forks: dict[tuple[Seat, ...], deque[Snapshot]] = defaultdict(deque)
 

@@ -29,6 +29,7 @@ def training_slots(pool: Pool) -> int:
 
 
 def most_in_play(env: EnvConfig, seats: Sequence[Seat], policy: Pool | None) -> int:
+    """The most cohorts that may be in play at once."""
     if env.max_num_workers > 0:
         return env.max_num_workers
     if policy is None:

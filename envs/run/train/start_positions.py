@@ -20,6 +20,8 @@ from proxy.errors import SetupError
 
 @dataclass(frozen=True)
 class StartPosition:
+    """A position that a cohort may start from."""
+
     snapshot: Snapshot
     # The seats that have more to play from it.
     playing: frozenset[Seat]

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _BUSY_CPU = 0.9
 # The longest that a sink which has come to admit more waits for the loop to notice.
 _ROUND_SECONDS = 0.05
-# For what looks at every cohort or call, since thousands may be in play and hundreds end each second.
+# How often to do what looks at every cohort or call, since thousands may be in play and hundreds end each second.
 _CHORE_SECONDS = 0.2
 
 
@@ -173,11 +173,15 @@ class TrainingRun:
         return self._have_ended()
 
     def _have_ended(self) -> list[asyncio.Task[CohortResult[Any]]]:
-        """Among bots alone, cohorts come singly and in order, so that what follows depends on the seed alone."""
+        """The cohorts that have ended.
+
+        Among bots alone, they come singly and in order, so that what follows depends on the seed alone.
+        """
         candidates = self._in_play if self.pools.current.by_name else [*self._in_play][:1]
         return [task for task in candidates if task.done()]
 
     def _hand_over(self, ended: list[asyncio.Task[CohortResult[Any]]], sink: Sink[Any]) -> None:
+        """Give the results of cohorts that have ended to the report, the scheduler and the sink."""
         for task in ended:
             cohort, result = self._in_play.pop(task), task.result()
             prefixes = metric_prefixes(cohort.setup, cohort.models.config.env)
@@ -190,6 +194,7 @@ class TrainingRun:
             self._reward_failures.note(task.result().ends)
 
     def _show(self, sink: Sink[Any]) -> None:
+        """Work out what holds the run back, and update the report."""
         load, self._rows_queued = self.assembly.executor.load(), sink.rows_queued
         if load.cpu_share > _BUSY_CPU:
             bottleneck = "cpu"

@@ -28,7 +28,10 @@ _KEEP_TO_THIS_MACHINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_
 
 @contextmanager
 def connected(env: WorkerSettings) -> Iterator[Any]:
-    """The `ray` module. It blocks for seconds, but not in a thread: Ray's processes would end with that thread."""
+    """Start or join a Ray, and give the `ray` module.
+
+    It blocks for seconds, but must not run in a thread: Ray's processes would end with that thread.
+    """
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # Or a call that comes after the shutdown would start a default Ray.
     if not env.ray_address:
         os.environ.update(_KEEP_TO_THIS_MACHINE)
@@ -46,7 +49,7 @@ def _start(ray: Any, workers: int, home: Path) -> None:
     log.info("Starting Ray on this machine.")
     # Without this file in its home, Ray asks the metadata addresses of three clouds where it is.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    # Or Ray makes one, and announces it.
+    # An auth token of our own, or Ray makes one and announces it.
     token = home / ".ray" / "auth_token"
     token.parent.mkdir(mode=0o700)
     token.touch(mode=0o600)
@@ -104,7 +107,7 @@ def _init(ray: Any, address: str, **options: Any) -> None:
 
 @contextmanager
 def _our_signals_kept() -> Iterator[None]:
-    """For starting Ray, which would put its own handlers in place of ours."""
+    """Keep our signal handlers while Ray starts, since it would put its own in their place."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

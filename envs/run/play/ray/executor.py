@@ -22,7 +22,7 @@ from proxy.routing.pool import Pool
 
 Result = TypeVar("Result")
 
-# So long, jobs wait for a lost worker's successor, since the others have only their own share of the slots.
+# How long jobs wait for a lost worker's successor, since the others have only their own share of the slots.
 _GRACE_SECONDS = 20
 _LEAST_PATIENCE_SECONDS = 120
 _MOST_LOSSES = 5
@@ -40,6 +40,8 @@ async def ray_executor(runner: MatchRunner, model_pools: ModelPools) -> AsyncIte
 
 
 class RayExecutor:
+    """The executor that plays on Ray workers. Each job goes to the healthy worker that has the fewest."""
+
     def __init__(self, ray: Any, runner: MatchRunner, model_pools: ModelPools) -> None:
         bundle, planner = GameBundle.of(runner, ray.cloudpickle), Planner(model_pools)
         self._workers = [
@@ -117,12 +119,15 @@ class RayExecutor:
             worker.fail(error)
 
     def _unfitness(self, worker: WorkerHandle) -> tuple[bool, bool, int]:
+        """The sort key for choosing a worker: long gone, then cut off from a model, then the number of its jobs."""
         return self._absence(worker) > _GRACE_SECONDS, worker.load.cut_off, self._jobs[worker]
 
     def _absence(self, worker: WorkerHandle) -> float:
+        """For how many seconds a worker that is down has not been heard."""
         return 0 if worker.up.is_set() else time.monotonic() - worker.heard_at
 
     async def _is_back(self, worker: WorkerHandle) -> bool:
+        """Whether a worker is up, after waiting a second at most. Raises SetupError if all have long been down."""
         if not worker.up.is_set():
             if min(map(self._absence, self._workers)) > self._patience:
                 raise SetupError(f"No worker has been up for {self._patience:g} s. The warnings above say why.")
@@ -131,7 +136,7 @@ class RayExecutor:
         return worker.up.is_set()
 
     def _allow(self, worker: WorkerHandle) -> float | None:
-        """An even part of what is left, so far as the others do not hold it."""
+        """Renew a worker's allowance with an even part of what is left of max_cost, so far as no other holds it."""
         if self._budget.cap is None:
             return None
         left = self._budget.cap - self._budget.spent

@@ -19,13 +19,15 @@ _PACKAGES = ("envs", "proxy", "turnhall")
 
 @dataclass(frozen=True)
 class GameBundle:
+    """A game packed for a worker: its spec, settings and prompts, and the user's modules that they need."""
+
     code_digest: str
     working_folder: Path
-    # Where Ray was started with another.
+    # The user's home folder, where we started Ray ourselves and so gave it another.
     home: str | None
     # The source of the user's modules, by the folder that they are imported from, and their path in it.
     modules: dict[Path, dict[Path, bytes]]
-    # Pickled apart, since it may need those modules.
+    # The spec, settings, prompts and any imitating model's template. Pickled apart, since they may need those modules.
     game: bytes
 
     @classmethod
@@ -44,6 +46,7 @@ class GameBundle:
         return cls(_code_digest(), Path.cwd(), home, _user_modules(), game)
 
     def unpack(self, pickler: Any) -> MatchRunner:
+        """On a worker: make the user's modules importable, get the engine ready, and build the match runner."""
         if self.code_digest != _code_digest():
             raise SetupError(f"{PACKAGE_ROOT} has other code than this run. Install the same turnhall on every node.")
         if self.home:
@@ -68,7 +71,10 @@ def _code_digest() -> str:
 
 
 def _user_modules() -> dict[Path, dict[Path, bytes]]:
-    """Those loaded so far from the working folder, the script's or PYTHONPATH: a reward, a scorer or a game."""
+    """The source of the user's modules, such as a reward, a scorer or a game.
+
+    They are those loaded so far from the working folder, the script's folder or PYTHONPATH.
+    """
     own = [Path.cwd(), Path(sys.argv[0]).parent, *map(Path, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     folders = {folder.resolve() for folder in own}
     modules: dict[Path, dict[Path, bytes]] = {}
@@ -84,7 +90,10 @@ def _user_modules() -> dict[Path, dict[Path, bytes]]:
 
 
 def _make_importable(folder: Path, sources: dict[Path, bytes]) -> None:
-    """In place where this machine has the very same files, so that they find the data beside them."""
+    """Put the user's modules on the path, as a copy or in place.
+
+    They stay in place where this machine has the very same files, so that they find the data beside them.
+    """
     with suppress(OSError):
         if all((folder / path).read_bytes() == source for path, source in sources.items()):
             sys.path.append(str(folder))

@@ -14,7 +14,7 @@ HEARTBEAT_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class PoolPlan:
-    """One of the run's pools. Its endpoints hold their keys, which a worker could not look up."""
+    """One of the run's pools, as plain data. Its endpoints hold their keys, which a worker could not look up."""
 
     name: str
     endpoints: tuple[Endpoint, ...]
@@ -25,7 +25,7 @@ class PoolPlan:
 
 @dataclass(frozen=True)
 class ModelPlan:
-    """A Model, with its pool and its template by number."""
+    """A `Model` as plain data, with its pool and its template by number."""
 
     pool: int
     template: int | None
@@ -34,7 +34,7 @@ class ModelPlan:
 
 @dataclass(frozen=True)
 class ModelSetPlan:
-    """A ModelSet."""
+    """A `ModelSet` as plain data."""
 
     config: dict[str, Any]
     models: dict[str, ModelPlan]
@@ -42,11 +42,14 @@ class ModelSetPlan:
 
 @dataclass(frozen=True)
 class PoolUpdate:
-    """It travels apart from the batch, which Ray may spill to disk where it is large, since it holds keys."""
+    """What a worker is told with each batch: the run's pools, each job's models, and how much it may spend.
 
-    # None where they are as before.
+    It holds keys, so it travels apart from the batch, which Ray may spill to disk where it is large.
+    """
+
+    # By number. None where the pools are as before.
     pools: dict[int, PoolPlan] | None
-    # By job.
+    # By the job's number.
     model_sets: dict[int, ModelSetPlan]
     # The most that this worker may have spent. When `spent_out` is false, more is to come.
     allowance: float | None
@@ -55,9 +58,11 @@ class PoolUpdate:
 
 @dataclass
 class JobBatch:
+    """The jobs that a worker is to start and those that it is to cancel, by number."""
+
     jobs: dict[int, Job[Any]] = field(default_factory=dict)
     cancelled: list[int] = field(default_factory=list)
-    # Those that the worker has not had yet, pickled.
+    # The chat templates that the worker has not had yet, pickled.
     templates: dict[int, bytes] = field(default_factory=dict)
 
 
@@ -67,13 +72,16 @@ Write = tuple[Literal["create", "append", "cut_back"], Path, Any]
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """What has happened since the last. One channel carries it all, so a job's writes come before its result."""
+    """A worker's report of what has happened since its last.
+
+    One channel carries it all, so a job's writes come before its result.
+    """
 
     writes: list[Write]
     results: dict[int, Any]
     errors: dict[int, BaseException]
     logs: list[tuple[int, str]]
     counts: Counter[str]
-    # In all.
+    # What this actor has spent in all, and not only since the last heartbeat.
     spent: float
     load: Load

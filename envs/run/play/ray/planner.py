@@ -19,9 +19,11 @@ from proxy.routing.replica import Replica
 
 
 class Planner:
+    """The maker of the plans that workers are sent. It gives each pool and each template a number to go by."""
+
     def __init__(self, model_pools: ModelPools) -> None:
         self._model_pools = model_pools
-        # Pickled, by number.
+        # The chat templates, pickled, by number.
         self.templates: dict[int, bytes] = {}
         self._numbers: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
         self._count = itertools.count()
@@ -31,7 +33,7 @@ class Planner:
         self._planned_at = 0.0
 
     def pools(self) -> dict[int, PoolPlan]:
-        """The very same object for as long as nothing changes."""
+        """The plan of each open pool, by number. It is the very same object for as long as nothing changes."""
         model_set, now = self._model_pools.current, time.monotonic()
         if model_set is not self._planned_for or now - self._planned_at >= HEARTBEAT_SECONDS:
             plans = {self._number(pool): self._plan(pool) for pool in self._model_pools.open}
@@ -61,6 +63,7 @@ class Planner:
         return PoolPlan(pool.name, endpoints, first.wants_ids, first.context_needed, adapters)
 
     def _with_key(self, replica: Replica) -> Endpoint:
+        """A replica's endpoint with the key itself in it, in place of a file or a variable."""
         # The file may be caught half rewritten; the old key stands until a whole one is there.
         with suppress(SetupError):
             self._keys[replica] = replica.endpoint.read_key()

@@ -20,6 +20,8 @@ from proxy.errors import SetupError
 
 
 class _RelayedDisk(Disk):
+    """A `Disk` that writes nothing: it keeps each write for the next heartbeat, and the run then makes it."""
+
     def __init__(self) -> None:
         self._writes: list[Write] = []
         # Each file's last write, while more can be added to it.
@@ -45,6 +47,8 @@ class _RelayedDisk(Disk):
 
 
 class _RelayedLog(logging.Handler):
+    """A log handler that keeps a worker's lines for the next heartbeat."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[tuple[int, str]] = []
@@ -58,6 +62,8 @@ class _RelayedLog(logging.Handler):
 
 
 class Worker:
+    """The Ray actor that plays jobs. The run calls `take` to send it work, and `heartbeat` to hear what came of it."""
+
     def __init__(self, index: int) -> None:
         self._index = index
         self._disk = _RelayedDisk()
@@ -70,10 +76,11 @@ class Worker:
         self._settings = ExitStack()
 
     async def place(self) -> str:
+        """Its process and host, in words."""
         return f"process {os.getpid()} on {socket.gethostname()}"
 
     async def start(self, bundle: GameBundle, update: PoolUpdate, batch: JobBatch, strict: bool) -> str | None:
-        """What keeps it from playing, if anything."""
+        """Unpack the game and connect the pools. Gives what keeps it from playing, if anything."""
         from ray import cloudpickle
 
         self._meter, self._ended = LoadMeter(), asyncio.Event()
@@ -88,7 +95,7 @@ class Worker:
         return None
 
     async def take(self, update: PoolUpdate, batch: JobBatch, *, strict: bool = False) -> None:
-        """The run sends no more until this has returned."""
+        """Follow an update, and start and cancel a batch's jobs. The run sends no more until this has returned."""
         pools = self._pools
         pools.allowance.renew(update.allowance, update.spent_out)
         for number in batch.cancelled:
@@ -107,7 +114,7 @@ class Worker:
             self._upkeep = asyncio.create_task(pools.keep_up(self._plans))
 
     async def heartbeat(self) -> Heartbeat:
-        """It comes early when a job ends."""
+        """Wait for the next heartbeat to be due, and give it. It comes early when a job ends."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._ended.wait(), HEARTBEAT_SECONDS)
         self._ended.clear()

@@ -25,13 +25,15 @@ log = logging.getLogger(__name__)
 
 SILENCE_SECONDS = 60.0
 _PLACING_SECONDS = 60
-# It may install a simulator or load a model.
+# A worker that starts may install a simulator or load a model.
 _STARTING_SECONDS = 900
 _RESTART_PAUSE_SECONDS = 5
 _STOPPING_SECONDS = 10
 
 
 class WorkerHandle:
+    """The run's handle on one worker: it sends the jobs, takes the heartbeats, and replaces an actor that is lost."""
+
     def __init__(
         self,
         index: int,
@@ -46,7 +48,7 @@ class WorkerHandle:
         self.heard_at = time.monotonic()
         self.load = Load()
         self.losses = 0
-        # Both of the present actor.
+        # What the present actor has spent, and the most that it may. Both start again with a new actor.
         self.spent = self.allowance = 0.0
         self._index, self._ray, self._bundle = index, ray, bundle
         self._model_pools, self._planner, self._allow = model_pools, planner, allow
@@ -57,7 +59,7 @@ class WorkerHandle:
         self._reset()
 
     async def start(self, *, strict: bool) -> None:
-        """Raises SetupError with what keeps the worker from playing."""
+        """Start a new actor. Raises SetupError with what keeps it from playing."""
         self._reset()
         self._actor = await asyncio.to_thread(self._new_actor)
         place = "its node"
@@ -95,7 +97,7 @@ class WorkerHandle:
                     await asyncio.sleep(_RESTART_PAUSE_SECONDS)
 
     async def play(self, job: Job[Any], models: ModelSet[Pool]) -> Any:
-        """Only while it is up. A job that ends before it can be cancelled still gives its result."""
+        """Play a job on the worker, which must be up. A job that ends before it can be cancelled gives its result."""
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         number, result = next(self._numbers), asyncio.get_running_loop().create_future()
@@ -120,6 +122,7 @@ class WorkerHandle:
                 result.exception()  # Or asyncio would report one that came after the cancelling.
 
     def fail(self, error: BaseException) -> None:
+        """Raise `error` in every job that waits for this worker."""
         for result in self._waiting.values():
             if not result.done():
                 result.set_exception(error)
@@ -131,7 +134,10 @@ class WorkerHandle:
         self.load = Load()
 
     def _new_actor(self) -> Any:
-        """It blocks for a minute if the cluster's head is gone, while finished groups should still be sent."""
+        """Kill the old actor and make another. Call it in a thread.
+
+        It blocks for a minute if the cluster's head is gone, while finished groups should still be sent.
+        """
         if self._actor:
             self._ray.kill(self._actor)
         return self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote(self._index)
@@ -153,6 +159,7 @@ class WorkerHandle:
         self._pools_sent: dict[int, PoolPlan] | None = None
 
     def _note_templates(self, plan: ModelSetPlan) -> None:
+        """Add to the next batch those of a plan's templates that the actor has not had."""
         for number in (model.template for model in plan.models.values()):
             if number is not None and number not in self._templates_sent:
                 self._batch.templates[number] = self._planner.templates[number]

@@ -23,7 +23,10 @@ from proxy.tokens.template import ChatTemplate
 
 
 def share_of(endpoint: Endpoint, index: int, workers: int) -> Endpoint:
-    """The shares add up to the whole. Which workers get a slot that is left over differs by server."""
+    """An endpoint with one worker's share of its slots and its rate.
+
+    The shares add up to the whole. Which workers get a slot that is left over differs by server.
+    """
     place = (index + zlib.crc32(endpoint.label.encode())) % workers
 
     def part(slots: int) -> int:
@@ -57,6 +60,8 @@ class Allowance(Budget):
 
 
 class WorkerPools:
+    """A worker's pools and templates, made from the run's plans, with its allowance."""
+
     def __init__(self, index: int, workers: int, patience: float) -> None:
         self._index = index
         self._workers = workers
@@ -74,11 +79,15 @@ class WorkerPools:
         return ModelSet(Config[Any].model_construct(**plan.config), models)
 
     async def learn(self, templates: Mapping[int, bytes]) -> None:
+        """Unpickle the templates that the run has sent."""
         for number, pickled in templates.items():
             self._templates[number] = await asyncio.to_thread(_load_template, pickled)
 
     async def follow(self, plans: Mapping[int, PoolPlan], *, strict: bool) -> None:
-        """Unless `strict`, a replica that cannot be used rests, as in any outage: the run has checked its set-up."""
+        """Open, change and close pools until they match `plans`.
+
+        Unless `strict`, a replica that cannot be used rests, as in any outage: the run has checked its set-up.
+        """
         for number, plan in plans.items():
             shares = [share_of(endpoint, self._index, self._workers) for endpoint in plan.endpoints]
             pool = self.pools.get(number)

@@ -37,20 +37,26 @@ class ServerAway(Exception):
 
 
 class _NotThere(ServerAway):
-    pass
+    """What answers is no rollout server: it lacks the route, or its answer has another shape."""
 
 
 class TrainerInfo(BaseModel):
+    """The reply from /info: the trainer's batch size and its longest row."""
+
     batch_size: int
     max_token_len: int
 
 
 class WandbInfo(BaseModel):
+    """The reply from /wandb_info: the trainer's place in W&B."""
+
     project: str | None
     group: str | None
 
 
 class QueueStatus(BaseModel):
+    """The reply from /status-env: the trainer's step, and how many groups are queued, in all and of ours."""
+
     current_step: int
     queue_size: int
     self_queue_size: int = 0
@@ -58,6 +64,8 @@ class QueueStatus(BaseModel):
 
 
 class _Registered(BaseModel):
+    """The reply from /register-env. It has no `env_id` until the trainer has asked for a batch."""
+
     env_id: int | None = None
     wandb_name: str = ""
     starting_step: int = 0
@@ -70,12 +78,16 @@ class _Registered(BaseModel):
 
 
 class _Receipt(BaseModel):
+    """The reply to a post. `buffered` counts the groups that the server holds back from its queue."""
+
     status: str
     buffered: int = 0
 
 
 @dataclass
 class RolloutClient:
+    """An HTTP client for the rollout server. It keeps our registration, and notices when the server restarts."""
+
     env: EnvConfig
     name: str
     registration: _Registered | None = None
@@ -142,7 +154,7 @@ class RolloutClient:
         return status
 
     async def post(self, groups: Sequence[bytes]) -> Delivery:
-        """Each group is JSON. Those that are `unsure` may be in the queue, and must never be posted again."""
+        """Post groups, each as JSON. Those that are `unsure` may be in the queue, and must never be posted again."""
         assert self.registration
         opening = b'{"env_id":%d,' % (self.registration.env_id or 0)
         body = b"[%b]" % b",".join(opening + group.removeprefix(b"{") for group in groups)
@@ -162,7 +174,7 @@ class RolloutClient:
         return "unsure"
 
     async def aclose(self) -> None:
-        """A dead registration with a min_batch_allocation would block every batch."""
+        """Sign off and close, since a dead registration with a min_batch_allocation would block every batch."""
         try:
             async with asyncio.timeout(_SIGN_OFF_SECONDS):
                 if self.registration and self.in_doubt:
@@ -177,6 +189,7 @@ class RolloutClient:
         await self._call("POST", "/disconnect-env", _Receipt, {"env_id": registration.env_id})
 
     def _forget(self) -> None:
+        """Drop our registration, since the server has restarted."""
         if self.registration:
             log.warning("The rollout server has restarted. Unsent groups are kept until we have registered again.")
             self.registration = None

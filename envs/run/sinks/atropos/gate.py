@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Backlog:
-    """In rows: all that is queued or on its way to the queue, and how much of it is ours."""
+    """A count of the rows that are queued or on their way to the queue, and of how many of them are ours."""
 
     rows: int
     own_rows: int
@@ -17,6 +17,8 @@ class Backlog:
 
 @dataclass
 class Gate:
+    """The staleness gate: a cohort may start while the rows queued and expected are under `max_batches` batches."""
+
     batch_size: int
     max_batches: int
     min_allocation: float = 0
@@ -34,7 +36,7 @@ class Gate:
 
     @property
     def cohorts_allowed(self) -> int:
-        """How many may be in play while the queue is empty."""
+        """How many cohorts may be in play while the queue is empty."""
         return max(1, math.ceil(self.max_batches * self.batch_size / self.mean_rows)) if self.mean_rows else 1
 
     def while_silent(self, queued: Backlog) -> Backlog:

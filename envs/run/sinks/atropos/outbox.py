@@ -10,16 +10,18 @@ from envs.run.sinks.jsonl_file import JsonlFile
 
 log = logging.getLogger(__name__)
 
-# One at a time could not keep up with a busy event loop. All of a post that breaks off are in doubt.
+# One group a post could not keep up with a busy event loop. But if a post breaks off, all its groups are in doubt.
 _GROUPS_A_POST = 32
 
 
 class Outbox:
+    """The queue of finished groups that wait to be posted to the rollout server."""
+
     def __init__(self, client: RolloutClient, totals: Counter[str]) -> None:
         self.groups: deque[EncodedGroup] = deque()
-        # Gets every group that is posted.
+        # A file that gets every group that is posted.
         self.copy: JsonlFile | None = None
-        # How many have been posted, or are being posted, since the server last told the size of its queue.
+        # How many groups have been posted, or are being posted, since the server last told the size of its queue.
         self.posted = 0
         self._client = client
         self._totals = totals
@@ -42,6 +44,7 @@ class Outbox:
             raise
 
     def give_up(self) -> None:
+        """Drop the groups that are left, and count them as lost."""
         if self.groups:
             log.warning("%d finished groups could not be sent.", len(self.groups))
             self._totals["groups_lost"] += len(self.groups)

@@ -31,6 +31,7 @@ _LAST_POSTS_SECONDS = 30
 
 
 def check_batch(env: EnvConfig, trainer: TrainerInfo) -> None:
+    """Refuse a group_size that does not divide the trainer's batch size."""
     if trainer.batch_size % env.group_size:
         fitting = [size for size in range(2, 65) if trainer.batch_size % size == 0]
         raise SetupError(
@@ -54,7 +55,7 @@ class AtroposSink:
         self._client = RolloutClient(env, name)
         self._outbox = Outbox(self._client, totals)
         self._trainer: TrainerInfo | None = None
-        # At the server, by its last answer. None while it is away.
+        # What is queued at the server, by its last answer. None while it is away.
         self._queued: Backlog | None = None
         # When the request that is now open was made.
         self._asked_at: float | None = None
