@@ -1,4 +1,4 @@
-"""The run's side of one worker. A job's result counts only if it comes from the actor that the worker has now."""
+"""The run's side of one worker. A job's result counts only if it comes from the actor that the handle has now."""
 
 import asyncio
 import itertools
