@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+TRAINERS ?= trl verifiers tinker verl slime openenv
+
+.PHONY: demo test test-trainers lint
 
 # exec, so that a signal to make's child reaches the demo, which stops all that it started.
 demo: $(READY)
@@ -10,6 +12,19 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The trainers' pins clash, so each has a venv of its own. TRAINERS=trl picks one.
+test-trainers: $(TRAINERS:%=test-trainer-%)
+
+test-trainer-%: .cache/trainers/%/.ready
+	TURNHALL_TRAINER=$* .cache/trainers/$*/bin/python -m pytest tests/trainers/$* \
+		$(if $(wildcard tests/trainers/$*/driver.py),tests/trainers/test_conformance.py) $(ARGS)
+
+.PRECIOUS: .cache/trainers/%/.ready
+.cache/trainers/%/.ready: pyproject.toml tests/trainers/%/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement tests/trainers/$*/requirements.txt
+	@touch $@
 
 lint: $(READY)
 	$(BIN)/ruff check .

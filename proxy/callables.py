@@ -31,6 +31,9 @@ class Ask:
     max_tokens: int
     stop_ids: list[int]
     seed: int
+    match_id: str
+    # False for an opponent's seat, whose replies give no rows.
+    trained: bool
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class CallableSampler:
             max_tokens=request.max_tokens,
             stop_ids=list(request.stop_ids),
             seed=request.seed,
+            match_id=caller.match_id,
+            trained=caller.trained,
         )
         await self._gather_asks()
         place = f"for {ask.seat} at {ask.turn}"

@@ -86,6 +86,9 @@ class Caller:
     seat: str = ""
     priority: int = 0
     lane: Lane = "train"
+    match_id: str = ""
+    # Whether the seat is the policy's own, and not an opponent's.
+    trained: bool = False
     # The replica that served it last, and so holds its prefix cache.
     home: object = None
     failed_attempts: int = 0

@@ -22,9 +22,12 @@ if TYPE_CHECKING:
         main,
         read_record,
     )
+    from envs.core.extras import require
     from envs.core.game import Decision, Game
     from envs.evaluation.flatten import flatten
     from envs.run.arena import Arena
+    from envs.run.batched_arena import BatchedArena
+    from envs.training.batch_report import metrics, why_no_gradient
     from envs.training.episodes import Episode, advantages
     from envs.training.rows import Row
     from proxy.callables import Ask, Sampled
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Arena",
     "Ask",
+    "BatchedArena",
     "Decision",
     "EnvConfig",
     "Episode",
@@ -53,13 +57,17 @@ __all__ = [
     "check_game",
     "flatten",
     "main",
+    "metrics",
     "read_record",
+    "require",
+    "why_no_gradient",
 ]
 
 # Each is imported when it is first used. Any that is not listed here is in `envs`.
 _HOMES = {
     "Arena": "envs.run.arena",
     "Ask": "proxy.callables",
+    "BatchedArena": "envs.run.batched_arena",
     "Decision": "envs.core.game",
     "Episode": "envs.training.episodes",
     "Game": "envs.core.game",
@@ -68,6 +76,9 @@ _HOMES = {
     "Sampled": "proxy.callables",
     "advantages": "envs.training.episodes",
     "flatten": "envs.evaluation.flatten",
+    "metrics": "envs.training.batch_report",
+    "require": "envs.core.extras",
+    "why_no_gradient": "envs.training.batch_report",
 }
 
 

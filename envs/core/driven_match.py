@@ -16,7 +16,7 @@ from envs.core.recorder import Recorder
 from envs.core.replies import after_thinking
 from envs.core.seeds import sampling_seed
 from envs.core.shared_calls import SharedCalls
-from proxy.calls import Caller, Messages, Request
+from proxy.calls import Messages, Request
 from proxy.errors import SetupError
 from proxy.tokens.chat import Model
 from proxy.tokens.conversations import Conversations, Draft
@@ -78,7 +78,7 @@ class DrivenMatch:
         is_policy = seat in setup.policy_seats
         if seat not in self._lines:
             grow = is_policy and self.config.env.transcript == "grow"
-            self._lines[seat] = Conversations(self._models[name], Caller(seat, setup.cohort, setup.purpose), grow=grow)
+            self._lines[seat] = Conversations(self._models[name], setup.caller(seat), grow=grow)
         line = self._lines[seat]
         seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
         request = Request(line.model.max_reply_tokens, line.model.sampling, seed, turn=f"call {self._asked[seat]}")

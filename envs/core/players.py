@@ -10,7 +10,7 @@ from envs.core.record import Call, Tokens
 from envs.core.recorder import Recorder
 from envs.core.replies import after_thinking
 from envs.core.shared_calls import SharedCalls
-from proxy.calls import SEED_RANGE, Caller, Messages, Reply
+from proxy.calls import SEED_RANGE, Messages, Reply
 from proxy.tokens.chat import Chat, Exchange, Model
 
 
@@ -60,7 +60,7 @@ class ModelPlayer:
         setup = place.recorder.setup
         self._place = place
         self._shared = None if place.is_policy else place.shared
-        self._chat = Chat(model, Caller(place.seat, setup.cohort, setup.purpose), grow=place.grow and place.is_policy)
+        self._chat = Chat(model, setup.caller(place.seat), grow=place.grow and place.is_policy)
 
     async def act(self, decision: Decision[Any], turn: str, seed: int) -> Play:
         call = self._paid_for(turn) or await self._call(decision, turn, seed % SEED_RANGE)

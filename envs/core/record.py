@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from envs.core.game import Frame, Seat, Snapshot
 from envs.core.replies import Rejection
-from proxy.calls import Finish, Message
+from proxy.calls import Caller, Finish, Message
 from proxy.errors import SetupError
 
 RECORD_FORMAT = "turnhall.record"
@@ -53,6 +53,10 @@ class Setup(Stored):
     def seed_parts(self, seat: Seat, turn: int | str) -> tuple[int | str, ...]:
         """What a decision's chance is drawn from. Only the policy's differs between the matches of a cohort."""
         return (self.seed, seat, turn, *((self.index, self.attempt) if seat in self.policy_seats else ()))
+
+    def caller(self, seat: Seat) -> Caller:
+        """A seat as the maker of calls. Older cohorts go first."""
+        return Caller(seat, self.cohort, self.purpose, self.match_id, trained=seat in self.policy_seats)
 
     def again(self) -> "Setup":
         """The second attempt, for a match that was void."""

@@ -13,7 +13,8 @@ from typing import Any, Self, TypeVar
 
 from envs.core.catalog import find_game
 from envs.core.config.parts import POLICY
-from envs.core.config.schema import for_game
+from envs.core.config.schema import EnvConfig, for_game
+from envs.core.game import Seat
 from envs.core.importing import name_of
 from envs.core.record import Record, Setup
 from envs.core.reward import Reward, RewardFailures
@@ -23,7 +24,15 @@ from envs.evaluation.folder import EvaluationFolder
 from envs.run.assembly import Assembly
 from envs.run.evaluate.evaluation import Evaluation
 from envs.run.evaluate.schedule import eval_players
-from envs.run.library.arguments import ConfigArgument, Opponent, add_players, check_policy, load_config
+from envs.run.library.arguments import (
+    ConfigArgument,
+    Limits,
+    Opponent,
+    add_players,
+    check_policy,
+    load_config,
+    within_limits,
+)
 from envs.run.library.models import ArenaModels
 from envs.run.library.stepped_match import SteppedMatch
 from envs.run.models.checks import check_trainable, logprob_doubts
@@ -66,10 +75,14 @@ class Arena:
         tokenizer: Any = None,
         reward: Reward | None = None,
         players: Mapping[str, Opponent] | None = None,
+        *,
+        defaults: Mapping[str, Any] | None = None,
+        limits: Limits | None = None,
     ) -> None:
         """`game` is a name, my_module:SPEC or a spec, and `config` is what --config takes, or the same as a dict.
 
         `tokenizer` is the policy's, or its name. `reward` replaces env.scoring. `players` are more opponents by name.
+        A trainer's adapter gives its own `defaults` for settings of `env`, and the `limits` that the config must keep.
         """
         self._spec, self._opponents = add_players(find_game(game), players or {})
         overrides = {}
@@ -79,36 +92,50 @@ class Arena:
             if not callable(reward):
                 raise SetupError("reward: give a function of a record and a seat, or set env.scoring.")
             overrides["scoring"] = name_of(reward)
-        self._config = load_config(self._spec, config, overrides, tuple(self._opponents))
+        loaded = load_config(self._spec, config, overrides, defaults or {}, tuple(self._opponents))
+        self._config = within_limits(loaded, limits or {})
         if reward or any(map(callable, (players or {}).values())):
             self._refuse_workers("reward" if reward else "players")
         self._tokenizer, self._reward = tokenizer, reward
         self._reward_failures = RewardFailures()
         self._said_doubts = False
         self._opened: _Opened | None = None
+        self._opening = asyncio.Lock()
+
+    @property
+    def settings(self) -> EnvConfig:
+        """The config's `env`, with every default filled in."""
+        return for_game(self._config.env)
+
+    @property
+    def seats(self) -> tuple[Seat, ...]:
+        return self._spec.seats_in(self._config.env)
 
     async def __aenter__(self) -> Self:
         if self._opened:
             raise SetupError("This arena is open already. Share it, or make another.")
-        spec, env = self._spec, self._config.env
-        await asyncio.to_thread(spec.prepare, for_game(env))
-        async with AsyncExitStack() as resources:
-            assembly = Assembly(spec, self._config, tokenizer=self._tokenizer, reward=self._reward)
-            await resources.enter_async_context(assembly)
-            scheduler = Scheduler(spec, env, assembly.runner.prompts)
-            await scheduler.load_starts()
-            models = ArenaModels(assembly, await asyncio.to_thread(assembly.tokenizers.of_policy))
-            assembly.open_record_store()
-            await assembly.start_workers()
-            self._opened = _Opened(assembly, scheduler, models, resources.pop_all())
-        return self
+        return await self.open()
 
     async def __aexit__(self, *_: object) -> None:
-        async with self._open.resources:
-            try:
-                await cancel_all(self._open.tasks)
-            finally:
-                self._opened = None
+        await self.aclose()
+
+    async def open(self) -> Self:
+        """Open it unless it is open, for a host that has no place for `async with`."""
+        if self._opened is None:
+            async with self._opening:
+                self._opened = self._opened or await self._assemble()
+        return self
+
+    async def aclose(self) -> None:
+        """Stop all that it has in play, and close its connections and its engine."""
+        opened, self._opened = self._opened, None
+        if opened:
+            async with opened.resources:
+                await cancel_all(opened.tasks)
+
+    def reseed(self, *numbers: int) -> None:
+        """Set the seeds of later cohorts apart by these numbers, such as a trainer's rank and first step."""
+        self._open.scheduler.stream = tuple(_whole_number(number, "a number") for number in numbers)
 
     def task(self, number: int) -> str:
         """The start of a cohort, as JSON text. It depends on the config and the number alone."""
@@ -134,6 +161,19 @@ class Arena:
         """Play the evaluation's fixed schedule, and give what metrics.json holds. A `folder` keeps and resumes it."""
         saved = None if folder is None else EvaluationFolder(Path(folder).expanduser())
         return await self._wait_for(self._start(self._evaluate(policy, saved)))
+
+    async def _assemble(self) -> _Opened:
+        spec, env = self._spec, self._config.env
+        await asyncio.to_thread(spec.prepare, for_game(env))
+        async with AsyncExitStack() as resources:
+            assembly = Assembly(spec, self._config, tokenizer=self._tokenizer, reward=self._reward)
+            await resources.enter_async_context(assembly)
+            scheduler = Scheduler(spec, env, assembly.runner.prompts)
+            await scheduler.load_starts()
+            models = ArenaModels(assembly, await asyncio.to_thread(assembly.tokenizers.of_policy))
+            assembly.open_record_store()
+            await assembly.start_workers()
+            return _Opened(assembly, scheduler, models, resources.pop_all())
 
     async def _play(self, setup: Setup, policy: Policy | None) -> Episode:
         models = await self._open.models.named([*setup.players.values(), *setup.opponents], self._callables(policy))

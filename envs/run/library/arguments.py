@@ -19,6 +19,10 @@ from proxy.errors import SetupError
 ConfigArgument = str | os.PathLike[str] | Mapping[str, Any] | None
 # A policy, a bot, or the name of one of the game's bots.
 Opponent = Policy | Bot | str
+# By our setting: a trainer's name for the same thing, and its value there, if it has one.
+Limits = Mapping[str, tuple[str, int | None]]
+
+_LIMITS = ("group_size", "max_reply_tokens", "max_token_length")
 
 
 def add_players(spec: GameSpec[Any], players: Mapping[str, Opponent]) -> tuple[GameSpec[Any], dict[str, Policy]]:
@@ -44,17 +48,41 @@ def add_players(spec: GameSpec[Any], players: Mapping[str, Opponent]) -> tuple[G
 
 
 def load_config(
-    spec: GameSpec[Any], config: ConfigArgument, overrides: Mapping[str, str], callables: tuple[str, ...]
+    spec: GameSpec[Any],
+    config: ConfigArgument,
+    overrides: Mapping[str, str],
+    defaults: Mapping[str, Any],
+    callables: tuple[str, ...],
 ) -> Config[EnvConfig]:
-    """The config of a file or a dict, with `overrides` for settings of `env`. It saves records only if it says so."""
+    """The config of a file or a dict, between `defaults` and `overrides` for `env`. It saves records only if told."""
     if not isinstance(config, str | os.PathLike | Mapping | None):
         raise SetupError(f"config: give a file's name or a dict, not a {type(config).__name__}.")
     path = config_path(spec.name, os.fspath(config)) if isinstance(config, str | os.PathLike) else None
-    source = ConfigSource(spec, path, {f"env.{name}": value for name, value in overrides.items()}, {}, callables)
-    loaded = source.load(config if isinstance(config, Mapping) else None)
-    env, given = loaded.config.env, loaded.file.get("env") or {}
-    saves = env.save_game_logs and ("save_game_logs" in given or "game_logs_dir" in given)
-    return loaded.config.model_copy(update={"env": env.model_copy(update={"save_game_logs": saves})})
+    source = ConfigSource(spec, path, {f"env.{name}": value for name, value in overrides.items()}, defaults, callables)
+    loaded = source.load(config if isinstance(config, Mapping) else None).config
+    saves = loaded.env.save_game_logs and bool({"save_game_logs", "game_logs_dir"} & loaded.env.model_fields_set)
+    return loaded.model_copy(update={"env": loaded.env.model_copy(update={"save_game_logs": saves})})
+
+
+def within_limits(config: Config[EnvConfig], limits: Limits) -> Config[EnvConfig]:
+    """The config with a trainer's limits for the settings that it leaves unset. Raises where the two disagree."""
+    env, adopted = config.env, {}
+    entry_s_limit = config.openai[0].max_reply_tokens if config.openai else None
+    for name, (their_name, theirs) in limits.items():
+        if name not in _LIMITS:
+            raise SetupError(f"limits: {name!r} is none of {', '.join(_LIMITS)}.")
+        ours, is_set = getattr(env, name), name in env.model_fields_set
+        if name == "max_reply_tokens" and entry_s_limit:
+            ours, is_set = entry_s_limit, True
+        if theirs is None or theirs == ours or (name == "max_token_length" and ours < theirs):
+            continue
+        if is_set:
+            raise SetupError(
+                f"{name} is {ours} in the config, but {their_name} is {theirs}. Make them agree, or take {name} out "
+                "of the config, and it will follow the trainer."
+            )
+        adopted[name] = theirs
+    return config.model_copy(update={"env": env.model_copy(update=adopted)})
 
 
 def check_policy(policy: object) -> None:

@@ -70,12 +70,12 @@ class Scheduler:
         log.info("New games start from %d position(s).", len(starts))
 
     def next_cohort(self, config: Config[EnvConfig]) -> list[Setup]:
-        task = self._draw(config.env, next(self._numbers), self._league, self._forks)
+        task = self._draw(config.env, self.stream, next(self._numbers), self._league, self._forks)
         return self.setups(task, config, range(config.env.group_size))
 
     def fixed_task(self, number: int) -> Task:
         """The task of that number as it would be if no cohort had ended: no fork, and the pool's own weights."""
-        return self._draw(self._env, number, League(), {})
+        return self._draw(self._env, (), number, League(), {})
 
     def setups(self, task: Task, config: Config[EnvConfig], indices: Iterable[int]) -> list[Setup]:
         """A setup for each of those matches of a task's cohort."""
@@ -108,9 +108,14 @@ class Scheduler:
             self._forks[setup.policy_seats].append(drawn.snapshot)
 
     def _draw(
-        self, env: EnvConfig, number: int, league: League, forks: Mapping[tuple[Seat, ...], deque[Snapshot]]
+        self,
+        env: EnvConfig,
+        stream: tuple[int, ...],
+        number: int,
+        league: League,
+        forks: Mapping[tuple[Seat, ...], deque[Snapshot]],
     ) -> Task:
-        seed = match_seed("train", env.seed, *self.stream, number)
+        seed = match_seed("train", env.seed, *stream, number)
         rng, trained = random.Random(derive_seed(seed, "schedule")), trained_seats(env, self._seats, number)
         lineup, waiting, starts = league.draw(env, rng), forks.get(trained), self._starts.get(trained)
         return Task(
