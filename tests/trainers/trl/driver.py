@@ -71,3 +71,8 @@ def train(scenario):
     trainer.train()
     assert trainer.pass_sizes == {1}
     return trainer.trained
+
+
+def by_length(record, seat):
+    """A reward that even a random model's matches differ in."""
+    return sum(len(call.reply) for call in record.calls if call.seat == seat)
