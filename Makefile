@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+FLOORS := .cache/floors
+CORE_TESTS := tests/core tests/proxy tests/library tests/cli tests/test_stored_formats.py \
+	$(addprefix tests/run/test_,pinned_tokens.py evaluate.py older_evaluations.py live_config.py)
 
-.PHONY: demo test lint
+.PHONY: demo test test-floors check-pins lint
 
 # exec, so that a signal to make's child reaches the demo, which stops all that it started.
 demo: $(READY)
@@ -10,6 +13,25 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The core's tests, on the oldest version of each dependency that pyproject.toml allows. Two games' engines and the
+# rollout server need newer ones, so those games are left out, and the server runs from .venv.
+test-floors: $(READY) $(FLOORS)/.ready
+	TURNHALL_ATROPOS_PYTHON=$(abspath $(BIN))/python $(FLOORS)/bin/python -m pytest -n 2 --dist loadfile $(CORE_TESTS) \
+		-k 'not hearts and not papersseum and not library_page' $(ARGS)
+
+$(FLOORS)/.ready: pyproject.toml tests/floors.txt
+	$(PYTHON) -m venv $(FLOORS)
+	sed -n '/^dependencies = /,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile -r $(FLOORS)/floors.txt -r tests/floors.txt
+	@touch $@
+
+# That our requirements can be met beside each of these. Nothing is installed.
+check-pins: $(READY)
+	for other in 'vllm==0.33.*' 'verl==0.9.*' 'verifiers==0.4.*'; do \
+		printf '%s\n' '.[hearts,local,papersseum,pokemon,ray]' "$$other" | $(BIN)/uv pip compile --quiet - | \
+			grep -E '^(transformers|vllm|verl|verifiers)==' || exit; \
+	done
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ It trains the model's last layers, and saves them where `server_type: local` pic
 """
 
 import argparse
+import inspect
 import json
 import random
 import statistics
@@ -57,12 +58,14 @@ def group_logprobs(model: Any, tokens: Rows, masks: Rows, temperature: float) ->
     sampled = pad_sequence([torch.tensor(row) != MASKED for row in masks], batch_first=True).to(model.device)
     # The rows of a group begin alike, often for a whole prompt, so that part is read once.
     shared = max(0, int(((ids != ids[0]) | sampled).any(dim=0).int().argmax()) - 1)
+    # Its name depends on the version of transformers.
+    cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     cache = None
     if shared:
-        cache = model.model(input_ids=ids[:1, :shared], use_cache=True).cache
+        cache = getattr(model.model(input_ids=ids[:1, :shared], use_cache=True), cache_name)
         cache.batch_repeat_interleave(len(ids))
     # Padding is on the right, where no real token attends to it.
-    states = model.model(input_ids=ids[:, shared:-1], cache=cache).last_hidden_state
+    states = model.model(input_ids=ids[:, shared:-1], **{cache_name: cache}).last_hidden_state
     logits = model.lm_head(states[sampled[:, shared + 1 :]])
     return torch.log_softmax(logits / temperature, dim=-1).gather(1, ids[sampled][:, None])[:, 0]
 

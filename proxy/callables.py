@@ -1,5 +1,6 @@
 """A user's own function as a sampler. What it returns is checked as a server's reply is."""
 
+import asyncio
 import inspect
 import logging
 import operator
@@ -9,11 +10,13 @@ from typing import get_args
 
 from proxy.calls import Caller, Finish, Message, Reply, Request, Served, exact_reply
 from proxy.errors import CallableFailed, Misaligned, SetupError
-from proxy.tokens.template import escaped
+from proxy.tokens.template import ChatTemplate, escaped
 
 log = logging.getLogger(__name__)
 
 MAX_REPLY_CHARACTERS = 1_000_000
+# A model's embeddings are often padded past its tokenizer's last id, and it can draw those too.
+_MOST_PADDING_IDS = 4096
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,11 @@ class CallableSampler:
 
     is_stalled = False
 
-    def __init__(self, name: str, function: Policy, gather_asks: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, name: str, function: Policy, template: ChatTemplate | None, gather_asks: Callable[[], Awaitable[None]]
+    ) -> None:
         """`gather_asks` holds an ask back until those that are due with it are ready too."""
+        self._template = template
         self.name = name
         self._function = function
         self._gather_asks = gather_asks
@@ -67,7 +73,7 @@ class CallableSampler:
             messages=escaped(request.messages),
             ids=list(request.ids) or None,
             max_tokens=request.max_tokens,
-            stop_ids=list(request.stop_ids),
+            stop_ids=list(self._template.turn_ends if self._template else ()),
             seed=request.seed,
         )
         await self._gather_asks()
@@ -75,7 +81,9 @@ class CallableSampler:
         try:
             answer = self._function(ask)
             answer = await answer if inspect.isawaitable(answer) else answer
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             log.warning("%s raised %s.", self.name, place, exc_info=True)
             raise CallableFailed(f"{self.name} raised {repr(error)[:300]} {place}") from error
         if isinstance(answer, Sampled) and not request.ids:
@@ -84,12 +92,12 @@ class CallableSampler:
                 "Pass tokenizer= to the Arena, or return text."
             )
         try:
-            return Served(_as_reply(request, answer), "callable", request.seed, retries=0, cost=0)
+            return Served(_as_reply(request, answer, self._template), "callable", request.seed, retries=0, cost=0)
         except (Misaligned, TypeError, ValueError) as error:
             raise CallableFailed(f"the answer of {self.name} {place} cannot be used: {error}") from None
 
 
-def _as_reply(request: Request, answer: object) -> Reply:
+def _as_reply(request: Request, answer: object, template: ChatTemplate | None) -> Reply:
     if isinstance(answer, str):
         if len(answer) > MAX_REPLY_CHARACTERS:
             raise ValueError(f"it has over {MAX_REPLY_CHARACTERS:,} characters")
@@ -100,7 +108,12 @@ def _as_reply(request: Request, answer: object) -> Reply:
         raise ValueError(f"its finish is {answer.finish!r}, and neither 'stop' nor 'length'")
     # They may be arrays or tensors, which their owner may go on to change.
     ids, logprobs = [*map(operator.index, answer.ids)], [*map(float, answer.logprobs)]
-    if len(ids) > 1 and set(ids[-2:]) <= set(request.stop_ids):
+    assert template
+    if not set(template.turn_ends).isdisjoint(ids[:-1]):
         raise ValueError("it goes on past the id that ended it. Cut a batch's padding off")
+    if max(ids, default=0) >= template.vocabulary_size + _MOST_PADDING_IDS:
+        raise ValueError(f"it holds the id {max(ids)}, and the tokenizer has {template.vocabulary_size}")
+    is_cut_off = len(ids) == request.max_tokens and ids[-1] not in template.turn_ends
+    finish = "length" if is_cut_off else answer.finish
     versions = () if answer.version is None else (str(answer.version),)
-    return exact_reply(request, text="", finish=answer.finish, ids=ids, logprobs=logprobs, weight_versions=versions)
+    return exact_reply(request, text="", finish=finish, ids=ids, logprobs=logprobs, weight_versions=versions)

@@ -30,6 +30,7 @@ class Settings(BaseModel):
         coerce_numbers_to_str=True,
         hide_input_in_errors=True,
         use_attribute_docstrings=True,
+        protected_namespaces=(),  # Before 2.10, pydantic warns of `model_name`.
     )
 
 
@@ -92,7 +93,7 @@ class Endpoint(Settings):
 
     base_url: Url | None = None
     """The server, such as http://localhost:9004/v1."""
-    model_name: Annotated[str, AfterValidator(str.strip)] = UNNAMED_MODEL
+    model_name: Annotated[str, AfterValidator(lambda name: name.strip())] = UNNAMED_MODEL
     """The name that the server knows the model by; for `local`, a Hugging Face name or a folder."""
     server_type: ServerType | None = None
     """vllm, sglang, llamacpp, openai (text only) or local (in this process). Unset: detected."""

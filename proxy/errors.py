@@ -79,3 +79,7 @@ class GaveUp(Exception):
 
 class CallableFailed(GaveUp):
     """A user's callable raised, or gave an answer that cannot be used."""
+
+
+class Unreachable(SetupError):
+    """A model's replicas are down when they are first needed."""

@@ -28,7 +28,7 @@ def add_config_flags(parser: argparse.ArgumentParser, spec: GameSpec[Any]) -> No
         "--config", metavar="FILE", help=f"A YAML file{shipped and f', or one that ships: {shipped}'}. Flags beat it."
     )
     sections: list[tuple[str, str, type[BaseModel]]] = [
-        ("env", "the runner (`env` in a config)", spec.config),
+        ("env", "the environment (`env` in a config)", spec.config),
         ("openai", "the policy's endpoint (`openai` in a config; opponents under `models` take the same)", Endpoint),
     ]
     for section, title, model in sections:

@@ -24,16 +24,17 @@ class BotPlayer:
     a thread, and an async one is awaited.
     """
 
-    def __init__(self, bot: Bot) -> None:
+    def __init__(self, bot: Bot, *, is_thread_safe: bool = False) -> None:
+        """Unless it `is_thread_safe`, the bot is never called twice at once: it may keep a position, or a pipe."""
         self.is_slow = False
         self._bot = bot
+        self._is_thread_safe = is_thread_safe
         self._calls_on_trial = _FIRST_TRIAL
         # Calls overlap only where the bot waits on something. Python that computes gains nothing by more threads,
         # and each would take its turn at the interpreter's lock ahead of the event loop.
         self._may_overlap = False
-        self._refuses_threads = False
         self._one_at_a_time = asyncio.Lock()
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, "bot")
+        self._threads = ThreadPoolExecutor(_MOST_THREADS if is_thread_safe else 1, "bot")
 
     def at(self, _place: Place) -> "BotPlayer":
         """The player for a seat, which for a bot is always this one."""
@@ -63,7 +64,7 @@ class BotPlayer:
     def _on_the_loop(self, view: object, rng: random.Random) -> Any:
         began = time.perf_counter()
         action = self._bot(view, rng)
-        if time.perf_counter() - began > _SLOW_SECONDS and not self._refuses_threads:
+        if time.perf_counter() - began > _SLOW_SECONDS:
             self.is_slow, self._calls_on_trial, self._may_overlap = True, _LATER_TRIAL, False
         return action
 
@@ -77,12 +78,11 @@ class BotPlayer:
             action, seconds, cpu_seconds = await asyncio.get_running_loop().run_in_executor(self._threads, timed)
         except Exception:  # It may hold something that belongs to this thread, such as an SQLite connection.
             rng.setstate(untouched)
-            action = self._bot(view, rng)
-            self.is_slow, self._calls_on_trial, self._refuses_threads = False, 0, True
-            return action
+            self.is_slow, self._calls_on_trial = False, 0
+            return self._on_the_loop(view, rng)
         if seconds > _SLOW_SECONDS:
             self.is_slow, self._calls_on_trial = True, _LATER_TRIAL
-            self._may_overlap = cpu_seconds < _SLOW_SECONDS / 2
+            self._may_overlap = self._is_thread_safe and cpu_seconds < _SLOW_SECONDS / 2
         elif self._calls_on_trial:
             self._calls_on_trial -= 1
             self.is_slow &= self._calls_on_trial > 0

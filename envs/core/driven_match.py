@@ -58,7 +58,7 @@ class DrivenMatch:
         self._recorder = recorder
         self._models = models
         self._shared = shared
-        self._lines: dict[Seat, Conversations] = {}
+        self._conversations: dict[Seat, Conversations] = {}
         self._asked: Counter[Seat] = Counter()
         self._turns = itertools.count(1)
         recorder.add(Start(frame={"text": ""}))
@@ -76,25 +76,27 @@ class DrivenMatch:
         self._asked[seat] += 1
         name = self._player(seat)
         is_policy = seat in setup.policy_seats
-        if seat not in self._lines:
+        if seat not in self._conversations:
             grow = is_policy and self.config.env.transcript == "grow"
-            self._lines[seat] = Conversations(self._models[name], Caller(seat, setup.cohort, setup.purpose), grow=grow)
-        line = self._lines[seat]
+            self._conversations[seat] = Conversations(
+                self._models[name], Caller(seat, setup.cohort, setup.purpose), grow=grow
+            )
+        chats = self._conversations[seat]
         seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
-        request = Request(line.model.max_reply_tokens, line.model.sampling, seed, turn=f"call {self._asked[seat]}")
-        failed_before = line.caller.failed_attempts
+        request = Request(chats.model.max_reply_tokens, chats.model.sampling, seed, turn=f"call {self._asked[seat]}")
+        failed_before = chats.caller.failed_attempts
 
         async def sample() -> Call:
-            draft = await line.draft(messages, _heeding(request, options), options.extra)
+            draft = await chats.draft(messages, _heeding(request, options), options.extra)
             return _up_to_stop(call_of(draft.exchange, seat, "", name, trained=False), options.extra.get("stop"))
 
         try:
             if is_policy:
-                draft = await line.draft(messages, request, {})
+                draft = await chats.draft(messages, request, {})
                 return self._answer(call_of(draft.exchange, seat, "", name, trained=True), draft)
             return self._answer(await self._shared.ask(seed, [messages, vars(options)], sample))
         except asyncio.CancelledError:
-            if line.caller.failed_attempts > failed_before or line.model.sampler.is_stalled:
+            if chats.caller.failed_attempts > failed_before or chats.model.sampler.is_stalled:
                 self.outwaited = self.outwaited or name
             raise
 
@@ -102,7 +104,7 @@ class DrivenMatch:
         """Record an answer that has reached its asker, as a call and a step."""
         call, turn = answer.call, f"call {next(self._turns)}"
         if answer.draft:
-            draft = self._lines[call.seat].keep(answer.draft, answer.text)
+            draft = self._conversations[call.seat].keep(answer.draft, answer.text)
             call = call_of(draft.exchange, call.seat, turn, call.model, trained=True)
             # The earlier messages stand in the row's earlier calls, and repeating them would square a record's size.
             call = call.model_copy(update={"messages": call.messages[-draft.added :], "added": draft.added})

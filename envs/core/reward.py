@@ -71,7 +71,12 @@ class UserReward:
         async def attempt() -> Parts:
             async with asyncio.timeout(_ATTEMPT_SECONDS):
                 value = self._function(record, seat)
-                return _as_parts(await value if isinstance(value, Awaitable) else value)
+                try:
+                    return _as_parts(await value if isinstance(value, Awaitable) else value)
+                except asyncio.CancelledError:
+                    if (task := asyncio.current_task()) and task.cancelling():
+                        raise
+                    raise RuntimeError("something that it waited for was cancelled") from None
 
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Exception),

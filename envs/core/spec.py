@@ -52,6 +52,8 @@ class GameSpec(Generic[Env]):
     seat_noun: str = "seat"
     # The bots whose actions a reply can spell, and so those that can be imitated. None: all.
     teachers: tuple[str, ...] | None = None
+    # The bots that may be called from many threads at once, if they turn out to wait on something.
+    thread_safe_bots: tuple[str, ...] = ()
     # The action behind a move of a record. Unlike a reply's, it may be one that only a bot can take.
     read_move: Callable[[Decision[Any], str], Any] = lambda decision, text: decision.read(text).action
     # Whether an evaluation plays each seed from every seat, as suits a game in which chance deals the hands.

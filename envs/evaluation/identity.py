@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from envs.core.config.own_settings import is_secret, public_names
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
@@ -37,16 +38,18 @@ def identity_of(
     config: Config[EnvConfig],
     lineups: Mapping[str, Sequence[str]],
     prompts_hash: str,
-    callables: Mapping[str, str] | None = None,
+    origins: Mapping[str, str] | None = None,
 ) -> Identity:
-    """The identity of a config's evaluation. `callables` names the function behind each player that is one."""
+    """The identity of a config's evaluation. `origins` names the function behind each player that is one."""
     public: dict[str, Any] = config.public()
     env = dict(config.env)
 
     def player(name: str) -> dict[str, Any]:
         bot = env["policy"] if name == POLICY else name
-        if callables and name in callables:
-            facts = {"model_name": callables[name], "max_reply_tokens": env["max_reply_tokens"]}
+        if origins and name in origins and name in spec.bots:
+            return {"bot": origins[name]}
+        if origins and name in origins:
+            facts = {"model_name": origins[name], "max_reply_tokens": env["max_reply_tokens"]}
         elif bot in spec.bots:
             return {"bot": bot}
         else:
@@ -79,7 +82,10 @@ def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[
     defaults = spec.config.model_construct().model_dump(mode="json", include=set(spec.own_settings), warnings=False)
     if old.game != new.game:
         return list(differences("game", old.game, new.game))
-    return list(differences("", defaults | old.rules, defaults | new.rules))
+    shown = public_names(spec.config)
+    # An earlier release stored some settings that now count as secrets.
+    before, now = ({k: v for k, v in each.rules.items() if k in shown or not is_secret(k, v)} for each in (old, new))
+    return list(differences("", defaults | before, defaults | now))
 
 
 def differences(name: str, old: Any, new: Any) -> Iterator[str]:

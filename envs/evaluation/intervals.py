@@ -1,12 +1,15 @@
 """95% intervals."""
 
+import inspect
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
+# scipy renamed it in 1.15.
+_RNG_ARGUMENT = "rng" if "rng" in inspect.signature(stats.bootstrap).parameters else "random_state"
 _RESAMPLES = 4000
 _VALUES_AT_ONCE = 500_000
 
@@ -38,6 +41,7 @@ def bootstrap(values: Sequence[float], seeds: Sequence[int]) -> Estimate:
     # A plain percentile interval is too narrow for few values. This widens it as Student's t widens a normal one.
     t = float(stats.t.ppf(0.975, count - 1))
     level = 1 - 2 * stats.norm.sf(math.sqrt(count / (count - 1)) * t)
+    seeded: dict[str, Any] = {_RNG_ARGUMENT: np.random.default_rng(0)}
     interval = stats.bootstrap(
         (sums, sizes),
         lambda total, size, axis: total.sum(axis) / size.sum(axis),
@@ -46,7 +50,7 @@ def bootstrap(values: Sequence[float], seeds: Sequence[int]) -> Estimate:
         n_resamples=_RESAMPLES,
         batch=max(1, _VALUES_AT_ONCE // count),
         method="percentile",
-        rng=np.random.default_rng(0),
+        **seeded,
     ).confidence_interval
     # No resample can pass the least or the greatest value, so with very few the t interval is the wider.
     margin = t * math.sqrt(float(((sums - mean * sizes) ** 2).sum()) * count / (count - 1)) / len(values)

@@ -23,7 +23,7 @@ from envs.evaluation.folder import EvaluationFolder
 from envs.run.assembly import Assembly
 from envs.run.evaluate.evaluation import Evaluation
 from envs.run.evaluate.schedule import eval_players
-from envs.run.library.arguments import ConfigArgument, Opponent, add_players, check_policy, load_config
+from envs.run.library.arguments import ConfigArgument, Opponent, add_players, check_policy, load_config, origins_of
 from envs.run.library.models import ArenaModels
 from envs.run.library.stepped_match import SteppedMatch
 from envs.run.models.checks import check_trainable, logprob_doubts
@@ -72,6 +72,7 @@ class Arena:
         `tokenizer` is the policy's, or its name. `reward` replaces env.scoring. `players` are more opponents by name.
         """
         self._spec, self._opponents = add_players(find_game(game), players or {})
+        self._origins = origins_of(players or {})
         overrides = {}
         if isinstance(tokenizer, str | os.PathLike):
             overrides["tokenizer_name"], tokenizer = os.fspath(tokenizer), None
@@ -137,6 +138,7 @@ class Arena:
 
     async def _play(self, setup: Setup, policy: Policy | None) -> Episode:
         models = await self._open.models.named([*setup.players.values(), *setup.opponents], self._callables(policy))
+        self._say_doubts(policy)
         (episode,) = await self._episodes([setup], models)
         for rows in episode.rows.values():
             for row in rows:
@@ -148,6 +150,7 @@ class Arena:
         models = await self._open.models.named([POLICY, *env.training_opponents], self._callables(policy))
         if policy is None and env.policy == "model":
             self._check_trainable()
+        self._say_doubts(policy)
         setups = scheduler.next_cohort(self._config)
         episodes = await self._episodes(setups, models)
         if ends := [episode.record.end for episode in episodes if episode.record.end and not episode.void]:
@@ -159,8 +162,7 @@ class Arena:
         # Before the folder is made, so that a fault of the set-up leaves none behind.
         models = await self._open.models.named(eval_players(self._spec, self._config.env), callables)
         with folder.locked() if folder else nullcontext():
-            names = {name: name_of(function) for name, function in callables.items()}
-            evaluation = Evaluation(self._open.assembly, self._config, folder, names)
+            evaluation = Evaluation(self._open.assembly, self._config, folder, self._origins | origins_of(callables))
             if evaluation.has_work():
                 await evaluation.play(models)
             return await asyncio.to_thread(evaluation.conclude)
@@ -239,9 +241,14 @@ class Arena:
                 "Serve it with vLLM, SGLang or llama.cpp, and set tokenizer_name; or use `play` for text."
             )
         check_trainable(self._config.openai)
-        for doubt in () if self._said_doubts else logprob_doubts(policy):
-            log.warning("%s", doubt)
-        self._said_doubts = True
+
+    def _say_doubts(self, policy: Policy | None) -> None:
+        """Warn, once, where the logprobs of the config's policy are not those that a trainer would compute."""
+        model = self._open.assembly.pools.current.by_name.get(POLICY)
+        if policy is None and model and model.by_ids and not self._said_doubts:
+            self._said_doubts = True
+            for doubt in logprob_doubts(model):
+                log.warning("%s", doubt)
 
 
 async def _encode_episodes(cohort: Sequence[Record], models: ModelSet) -> Encoded[Episode]:

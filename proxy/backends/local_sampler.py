@@ -4,6 +4,7 @@
 model's own generation config.
 """
 
+import inspect
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ def sample_batch(model: Any, requests: Sequence[Request], closing: threading.Eve
     width = max(map(len, prompts))
     ids = torch.tensor([[0] * (width - len(prompt)) + list(prompt) for prompt in prompts])
     mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
+    # transformers renamed it. Older ones ignore the new name without a word, and the old name is to go in 5.40.
+    cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     cache = None
     # For each unfinished request, its place in the batch that the model last saw.
     places = {index: prompts.index(tuple(request.ids)) for index, request in enumerate(requests)}
@@ -45,9 +48,9 @@ def sample_batch(model: Any, requests: Sequence[Request], closing: threading.Eve
             input_ids=ids.to(model.device),
             attention_mask=mask.to(model.device),
             position_ids=positions.to(model.device),
-            cache=cache,
             use_cache=True,
             logits_to_keep=1,
+            **{cache_name: cache},
         )
         logits = output.logits[:, -1].float().cpu()
         for index, place in list(places.items()):
@@ -59,7 +62,7 @@ def sample_batch(model: Any, requests: Sequence[Request], closing: threading.Eve
                 draft.finish = "stop"
             if draft.finish == "stop" or len(draft.ids) == request.max_tokens:
                 del places[index]
-        cache, kept = output.cache, list(places.values())
+        cache, kept = getattr(output, cache_name), list(places.values())
         if kept and kept != list(range(len(mask))):
             cache.batch_select_indices(torch.tensor(kept, device=model.device))
         mask = torch.nn.functional.pad(mask[kept], (0, 1), value=1)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from proxy.endpoint import Endpoint
-from proxy.errors import Aborted, CallError, Failed, RateLimited, Refused, SetupError, TextOnly, TimedOut
+from proxy.errors import Aborted, CallError, Failed, RateLimited, Refused, SetupError, TextOnly, TimedOut, Unreachable
 from proxy.routing.pool import close_all
 from proxy.routing.replica import Replica
 
@@ -31,7 +31,7 @@ async def connect_replicas(
                 text_only = any(isinstance(fault, TextOnly) for fault in wrong.values())
                 raise (TextOnly if text_only else SetupError)(f"Cannot use {name}. {causes.rstrip('.')}.")
             state = "Every" if len(faults) == len(replicas) and not need_all else "A new"
-            raise SetupError(f"{state} replica of {name} is down. {causes}. Start it, or correct base_url.")
+            raise Unreachable(f"{state} replica of {name} is down. {causes}. Start it, or correct base_url.")
     except BaseException:
         await close_all(replicas)
         raise

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -41,6 +42,7 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any, kwargs: Mapping[str, JsonValue]) -> None:
         self._tokenizer = tokenizer
         self._kwargs = kwargs
+        self.vocabulary_size = len(tokenizer)
         self.name: str = tokenizer.name_or_path
         self._encode = encoder_for(tokenizer)
         self._decoded: tuple[list[int], str] = [], ""
@@ -88,6 +90,17 @@ class ChatTemplate:
             anchor = self._end_token if continues or ids else ""
             ids += self._encode(anchor + piece)[1 if anchor else 0 :]
         return ids
+
+    @cached_property
+    def turn_ends(self) -> tuple[int, ...]:
+        """`stop_ids`, and the control token that the template puts after a reply. A server knows that one itself."""
+        chat = [Message(role=role, content=text) for role, text in (("user", "?"), ("assistant", _SEAM), ("user", "?"))]
+        try:
+            after = self.render(chat).partition(_SEAM)[2].lstrip()
+        except TemplateRefused:
+            after = ""
+        ends = [token for token in self.encode(after, continues=True)[:1] if token in self._special]
+        return tuple(dict.fromkeys([*self.stop_ids, *ends]))
 
     def count(self, messages: Messages) -> int:
         """How many tokens the messages take as a prompt."""

@@ -307,3 +307,16 @@ def test_bad_flags_are_refused(flags, message, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(SPEC, ["remote", "--port", str(free_port()), *flags])
     assert message in capsys.readouterr().err
+
+
+async def test_a_judge_holds_up_no_reply(monkeypatch):
+    async def judge(record, seat):
+        while len(dealer.penalties) < 4:
+            await asyncio.sleep(0.01)
+        return 7
+
+    dealer = Dealer(rounds=2, num_parallel_games=2)
+    monkeypatch.setattr(wire, "judge", judge, raising=False)
+    async with asyncio.timeout(60):
+        await visit(Loopback(dealer), scoring=f"{wire.__name__}:judge")
+    assert overall("num_completed", "avg_score") == [4, 7]

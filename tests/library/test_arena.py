@@ -18,6 +18,7 @@ from transformers import AutoTokenizer
 
 import turnhall
 from envs.core.catalog import find_game
+from examples import kuhn_poker
 from tests.library.support import QUIET, SHORT, all_rows, any_game, sampled_spans, scripted, short, silent
 from tests.support.fake_endpoint import END_OF_TURN, MODEL
 from tests.support.runs import play, records, until
@@ -171,7 +172,8 @@ async def test_advantages_are_over_finished_matches_and_never_across_seats():
         (Sampled([5, 2], [-1.0, 3.0]), "1 usable logprobs of 2"),
         (Sampled([], []), "not 1 to 512 token ids"),
         (Sampled([5] * 513, [-1.0] * 513), "not 1 to 512 token ids"),
-        (Sampled([2**40], [-1.0]), "not 1 to 512 token ids"),
+        (Sampled([10**9], [-1.0]), "the tokenizer has 49152"),
+        (Sampled([5, 2, 16, 16], [-1.0, -1.0, 0, 0]), "padding"),
         (Sampled([5.5], [-1.0]), "cannot be interpreted as an integer"),
         (Sampled([5], None), "not iterable"),
         (Sampled([5, 2, 2], [-1.0] * 3), "padding"),
@@ -318,6 +320,59 @@ async def test_an_outside_harness_plays_with_a_callable_and_leaves_nothing():
     assert not any(Path().iterdir())
 
 
+async def test_a_policy_that_waits_on_something_cancelled_makes_only_its_own_match_void():
+    cancelled = [asyncio.get_running_loop().create_future()]
+    cancelled[0].cancel()
+
+    async def policy(ask):
+        return await cancelled.pop() if cancelled else ""
+
+    async with diplomacy() as arena:
+        (void,) = [episode.void for episode in await arena.cohort(policy) if episode.void]
+    assert "CancelledError" in void
+
+
+async def test_a_reply_ends_with_the_template_s_end_of_turn_and_one_that_fills_its_limit_was_cut_off():
+    async def endless(ask):
+        asks.append(ask)
+        return Sampled([500] * ask.max_tokens, [-1.0] * ask.max_tokens)
+
+    asks = []
+    async with diplomacy(AutoTokenizer.from_pretrained(MODEL, eos_token="<|endoftext|>"), max_reply_tokens=5) as arena:
+        calls = (await arena.play(arena.task(0), endless)).record.calls
+    assert asks[0].stop_ids == [0, END_OF_TURN] and {call.finish for call in calls} == {"length"}
+
+
+async def test_a_second_answer_does_not_fall_on_an_ask_that_was_never_handed_out():
+    async with diplomacy() as arena, arena.match(arena.task(0)) as match:
+        await match.asks()
+        match.answer("FRANCE", "")
+        await until(lambda: any(each.ask.turn == "F1901M" for each in match._open))
+        with pytest.raises(SetupError, match="not due"):
+            match.answer("FRANCE", "")
+        assert (await match.asks())["FRANCE"].turn == "F1901M"
+
+
+async def test_an_evaluation_knows_what_stands_behind_a_player_s_name():
+    def terse(ask, style="terse"):
+        return "pass"
+
+    config = {"env": {"opponent_models": "rival", "eval_episodes": 2}}
+    for folder, rival in (("bot", lambda view, rng=None: "pass"), ("asked", terse)):
+        async with Arena(kuhn_poker.SPEC, config, players={"rival": rival}) as arena:
+            assert ("rival/default_rate" in (await arena.evaluate(silent, folder))["models"]) == (rival is terse)
+    async with Arena(kuhn_poker.SPEC, config, players={"rival": "bold"}) as arena:
+        with pytest.raises(SetupError, match=r"rival.bot is .*<lambda> in one and bold in the other"):
+            await arena.evaluate(silent, "bot")
+
+
+async def test_play_warns_too_of_sampling_that_spoils_the_logprobs(fake, caplog):
+    async with Arena("diplomacy", {"env": QUIET, "openai": fake().entry(sampling={"top_p": 0.9})}) as arena:
+        for _ in range(2):
+            await arena.play(arena.task(0))
+    assert caplog.text.count("With top_p the policy does not sample") == 1
+
+
 def manners():
     loggers = [logging.getLogger(name) for name in (None, "envs", "proxy", "transformers", "huggingface_hub")]
     return (
@@ -394,13 +449,14 @@ async def test_bad_arguments_are_refused_by_name(arguments, message):
 
 
 async def test_bad_calls_are_refused_by_name_and_the_arena_goes_on():
-    async with diplomacy(None) as arena, Arena("hearts") as hearts, diplomacy(max_token_length=600) as cramped:
+    async with diplomacy(None) as arena, Arena(kuhn_poker.SPEC) as kuhn, diplomacy(max_token_length=600) as cramped:
         task = arena.task(0)
         edited = lambda **changes: json.dumps(json.loads(task) | changes)  # noqa: E731
         for call, message in [
-            (arena.play(hearts.task(0), silent), "is for 'hearts', and the arena plays diplomacy"),
+            (arena.play(kuhn.task(0), silent), "is for 'kuhn', and the arena plays diplomacy"),
             (arena.play(edited(version=2, seed="new"), silent), "version 2.*Upgrade"),
             (arena.play("[" * 100_000, silent), "This is no task"),
+            (arena.play(edited(horizon=-1), silent), "horizon: Input should be greater than 0"),
             (arena.play(0, silent), "A task is JSON text"),
             (arena.play(edited(opponents=["stranger"]), silent), "seats 'stranger'"),
             (arena.play(edited(players={}), silent), "seats are not those of diplomacy"),

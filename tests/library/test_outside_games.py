@@ -19,7 +19,7 @@ from envs.core.config.source import ConfigSource
 from examples import kuhn_poker
 from tests.support import broken_games
 from tests.support.runs import records
-from turnhall import Arena, EnvConfig, Own, Public
+from turnhall import Arena, EnvConfig, Own, Public, SetupError
 
 BOTS = ["--env.policy", "bold", "--env.opponent_models", "random", "--env.use_wandb", "false"]
 opened_with = []
@@ -35,6 +35,8 @@ class Awkward(EnvConfig):
     max_reasoning_tokens: int = 9
     start_token: str = "hidden-by-name"
     judge_api_key: str
+    api_keys: dict[str, str] = Field({"judge": "sk-the-judge-s"})
+    password: int = 20261225987
     end_token: Public[str] = "END"
     group_size: int = Field(2, ge=1)
 
@@ -92,7 +94,7 @@ def test_own_settings_work_whatever_their_names(monkeypatch, capsys):
     assert "workers is 4 in one and 5 in the other" in err and "env.stake: it is required" in err
     assert "env.start_token is named like a secret" in err
     everything = out + err + "".join(path.read_text() for path in Path().rglob("*.*") if path.is_file())
-    assert "sk-the-judge-s" not in everything and "hidden-by-name" not in everything
+    assert "sk-the-judge-s" not in everything and "hidden-by-name" not in everything and "20261225987" not in everything
 
 
 async def test_a_record_that_hides_a_required_setting_is_still_a_start():
@@ -115,6 +117,13 @@ def test_a_game_s_setting_wins_over_every_core_setting_that_came_after_the_first
         own = type("Game", (EnvConfig,), {"__annotations__": {name: int}, name: 1})
         env = ConfigSource(replace(kuhn_poker.SPEC, config=own)).build({"env": {name: 2}})[0].env
         assert (getattr(env, name), getattr(for_game(env), name)) == (getattr(EnvConfig(), name), 2)
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_setting_that_a_property_would_hide_is_refused():
+    own = type("Game", (EnvConfig,), {"__annotations__": {"template_kwargs": int}, "template_kwargs": 1})
+    with pytest.raises(SetupError, match="template_kwargs is hidden by a property"):
+        Arena(replace(kuhn_poker.SPEC, config=own))
 
 
 def test_check_game_takes_them_too():

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,6 @@ import pytest
 from envs.core import reward
 from envs.diplomacy.spec import SPEC
 from examples import kuhn_poker
-from tests.hearts.gym_server import Dealer, Loopback
-from tests.hearts.test_remote import overall, visit
 from tests.library.support import QUIET, silent
 from tests.support.runs import play, records
 from turnhall import Arena, SetupError
@@ -60,6 +59,35 @@ async def test_a_bot_that_waits_thinks_for_many_matches_at_once():
 
     async with kuhn(remote) as arena:
         assert not any(episode.void for episode in await arena.cohort(silent)) and len(calls) == 4
+
+
+async def test_a_game_s_own_slow_bot_is_never_called_twice_at_once():
+    inside = []
+
+    def stateful(view, rng):
+        inside.append(view)
+        time.sleep(0.05)
+        asked.append(len(inside))
+        inside.pop()
+        return "bet"
+
+    spec = replace(kuhn_poker.SPEC, bots={"engine": stateful})
+    async with Arena(spec, {"env": {"training_seats": "second", "opponent_models": "engine"}}) as arena:
+        await arena.cohort(silent)
+    assert asked == [1] * 4
+
+
+async def test_one_error_does_not_keep_a_slow_bot_on_the_event_loop():
+    def flaky_bot(view, rng):
+        asked.append(threading.current_thread() is threading.main_thread())
+        if len(asked) == 1:
+            raise ConnectionError
+        time.sleep(0.05)
+        return "bet"
+
+    async with kuhn(flaky_bot) as arena:
+        await arena.cohort(silent)
+    assert asked == [False, True, False, False, False]
 
 
 async def test_an_async_bot_is_awaited_for_many_matches_at_once():
@@ -196,16 +224,3 @@ async def test_an_evaluation_scores_such_a_match_later_with_no_new_call():
         asked.append("mended")
         assert (await arena.evaluate(policy, "eval"))["results"]["all"]["num_completed"] == 3
     assert len(calls) == 6 and len(list(Path("eval/records").iterdir())) == 3
-
-
-async def test_at_a_hearts_server_a_judge_holds_up_no_reply(monkeypatch):
-    async def judge(record, seat):
-        while len(dealer.penalties) < 4:
-            await asyncio.sleep(0.01)
-        return 7
-
-    dealer = Dealer(rounds=2, num_parallel_games=2)
-    monkeypatch.setattr(f"{THIS}.flaky", judge)
-    async with asyncio.timeout(PATIENCE):
-        await visit(Loopback(dealer), scoring=f"{THIS}:flaky")
-    assert overall("num_completed", "avg_score") == [4, 7]

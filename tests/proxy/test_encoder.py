@@ -47,7 +47,9 @@ def trained(splitter, normalizer=None, added=()):
     trainer = trainers.BpeTrainer(initial_alphabet=splitters.ByteLevel.alphabet(), show_progress=False)
     backend.train_from_iterator(corpus, trainer)
     backend.add_tokens(["<|im_end|>", *added])
-    return PreTrainedTokenizerFast(tokenizer_object=backend)
+    # transformers 4 overwrites the splitter's setting with its own.
+    spaced = getattr(splitter, "add_prefix_space", False)
+    return PreTrainedTokenizerFast(tokenizer_object=backend, add_prefix_space=spaced)
 
 
 def byte_level(pattern):

@@ -73,7 +73,7 @@ def test_a_grown_row_is_what_the_template_would_make(template, ending):
     tokenizer, transcript = load_tokenizer(MODEL), Transcript(template, grow=True, room=999)
     transcript.take(transcript.prompt_for(asked("One?")), reply_of(tokenizer.encode("Yes") + ending))
     chat = [*asked("One?"), {"role": "assistant", "content": "Yes"}, {"role": "user", "content": "Two?"}]
-    expected = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    expected = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"]
     assert transcript.prompt_for(asked("Two?")).ids == expected
 
 

@@ -97,3 +97,10 @@ async def test_compare_leaves_out_a_measure_that_one_side_lacks(capsys, order):
     compare_folders(SPEC, [*map(Path, order)])
     out = capsys.readouterr().out
     assert "Left out, since only one has them: centers." in out and not re.search(r"centers +[+-]", out)
+
+
+async def test_a_server_that_fails_at_start_up_does_not_turn_an_evaluation_into_text(fake):
+    policy = fake()
+    policy.fault = lambda body: 500 if "prompt" in body else None
+    with pytest.raises(SetupError, match="Every replica of policy is down"):
+        await evaluated({"base_url": policy.url})

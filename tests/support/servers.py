@@ -85,7 +85,8 @@ class RolloutServer(Server):
     """Atropos's own, with the trainer's side of its protocol."""
 
     def __init__(self):
-        super().__init__([sys.executable, "-m", "atroposlib.cli.run_api"], "/")
+        python = os.environ.get("TURNHALL_ATROPOS_PYTHON", sys.executable)
+        super().__init__([python, "-m", "atroposlib.cli.run_api"], "/")
 
     def register_trainer(self, batch_size, max_token_len=4096, num_steps=1000, starting_step=0):
         registration = {

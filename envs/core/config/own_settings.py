@@ -39,7 +39,8 @@ _REDEFINABLE = """
 """.split()  # noqa: SIM905 - a name a line would fill a page
 
 # With api_key_env and api_key_file, since a common slip is to put the key itself there.
-_SECRET_NAME = re.compile(r"(^|[-_])(api[-_]?key(_env|_file)?|key|token|secret|password|authorization)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(^|[-_])(api[-_]?key(s|_env|_file)?|secrets?|passwords?|authorization)$", re.IGNORECASE)
+_AMBIGUOUS_NAME = re.compile(r"(^|[-_])(key|token)$", re.IGNORECASE)
 
 
 @cache
@@ -58,9 +59,15 @@ def public_names(game: type[BaseModel]) -> list[str]:
 
 
 def is_secret(name: str, value: JsonValue) -> bool:
-    """Whether a setting looks like a secret: text, or a list of it, under a name such as a key has."""
-    items = value if isinstance(value, list) else [value]
-    return any(isinstance(item, str) for item in items) and bool(_SECRET_NAME.search(name))
+    """Whether a setting may hold a secret. A name such as `end_token` counts only where the value has text in it."""
+    if value is None or isinstance(value, bool):
+        return False
+    return bool(_SECRET_NAME.search(name) or (_AMBIGUOUS_NAME.search(name) and _holds_text(value)))
+
+
+def _holds_text(value: JsonValue) -> bool:
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, str) or any(map(_holds_text, inside))
 
 
 def redacted(settings: Mapping[str, JsonValue]) -> dict[str, JsonValue]:

@@ -52,6 +52,8 @@ class ConfigSource:
 
     def build(self, file: Mapping[str, Any]) -> tuple[Config[EnvConfig], list[str]]:
         """The config, and a line for each setting that has no use here."""
+        if hidden := [name for name in self.spec.own_settings if isinstance(getattr(EnvConfig, name, None), property)]:
+            raise SetupError(f"The game's setting {hidden[0]} is hidden by a property of EnvConfig. Rename it.")
         raw = copy.deepcopy(dict(file))
         for section in ("env", "models"):
             raw[section] = raw.get(section) or {}

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from proxy.errors import SetupError
 
@@ -32,12 +32,14 @@ def read_yaml_file(path: Path) -> dict[str, Any]:
 
 
 def parse_yaml(content: bytes | str, source: str) -> Any:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = MAX_DEPTH
     try:
-        return plain_data(yaml.load(content), source)
-    except MaxDepthExceededError:
-        raise _too_large(source) from None
+        depth = 0
+        # Before it is loaded, which would recurse as deep as the text goes.
+        for event in YAML(typ="safe", pure=True).parse(content):
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise _too_large(source)
+        return plain_data(YAML(typ="safe", pure=True).load(content), source)
     except MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a key.
         problem = re.sub(r"(?s) with value.*|(?<=alias) .*|(?<=the tag) .*", "", error.problem or "")

@@ -7,6 +7,7 @@ from typing import Any
 from envs.core.config.parts import POLICY
 from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
+from envs.core.reward import RewardFailures
 from envs.core.scoring import ScoreSheet
 from envs.core.seeds import match_seed
 from envs.core.tasks import cancel_all
@@ -39,6 +40,7 @@ class RemoteSeat:
         self._env: Any = runner.env
         self._public_config = models.config.public()
         self._prompts = runner.prompts
+        self._reward_failures = RewardFailures()
         self._folder = folder
         self._lineup = lineup
         self._on_end = on_end
@@ -107,7 +109,8 @@ class RemoteSeat:
         return RemoteDeal(recorder, self._runner.table(recorder, self._models), sheet)
 
     async def _finish(self, deal: RemoteDeal, ending: Ending) -> None:
-        self._on_end(await deal.finish(ending))
+        self._on_end(record := await deal.finish(ending))
+        self._reward_failures.note([record.end] if record.end else [])
 
     def _setup(self, number: int, view: View) -> Setup:
         return Setup(

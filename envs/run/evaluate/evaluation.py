@@ -43,16 +43,16 @@ class Evaluation:
         assembly: Assembly,
         config: Config[EnvConfig],
         folder: EvaluationFolder | None,
-        callables: Mapping[str, str] | None = None,
+        origins: Mapping[str, str] | None = None,
     ) -> None:
-        """`callables` has the name of the function behind each player that is one."""
+        """`origins` has the name of the function behind each player that is one."""
         spec, prompts_hash = assembly.spec, assembly.runner.prompts.hash
         self._assembly = assembly
         self._reward_failures = RewardFailures()
         self._config = config
         self._folder = folder
         self._began = time.monotonic()
-        self.identity = identity_of(spec, config, eval_lineups(spec, config.env), prompts_hash, callables)
+        self.identity = identity_of(spec, config, eval_lineups(spec, config.env), prompts_hash, origins)
         if folder:
             self.identity = folder.take_over(spec, self.identity)
         self._setups = list(eval_setups(spec, config, self.identity.episodes, prompts_hash))

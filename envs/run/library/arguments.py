@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.config.source import ConfigSource
 from envs.core.game import Bot
+from envs.core.importing import name_of
 from envs.core.shipped import config_path
 from envs.core.spec import GameSpec
 from proxy.callables import Policy
@@ -32,7 +33,7 @@ def add_players(spec: GameSpec[Any], players: Mapping[str, Opponent]) -> tuple[G
             raise SetupError(f"players: the name {name!r} is no text, or is the policy's or a bot's. Choose another.")
         if isinstance(player, str):
             bots[name] = spec.bots[spelled(player, spec.bots, f"players.{name}", "bot")]
-        elif _takes(player, 2) and not (_takes(player, 1) and _is_async(player)):
+        elif _takes(player, 2) and not (_takes(player, 1) and "rng" not in str(inspect.signature(player))):
             bots[name] = player
         elif _takes(player, 1):
             callables[name] = player
@@ -40,7 +41,13 @@ def add_players(spec: GameSpec[Any], players: Mapping[str, Opponent]) -> tuple[G
             raise SetupError(f"players.{name}: give a function of an Ask, or a bot, which takes a view and an rng.")
     if bots and spec.driver:
         raise SetupError(f"players.{next(iter(bots))}: {spec.name} has no views for a bot. Give a function of an Ask.")
-    return replace(spec, bots={**spec.bots, **bots}), callables
+    own = [name for name in bots if callable(players[name])]
+    return replace(spec, bots={**spec.bots, **bots}, thread_safe_bots=(*spec.thread_safe_bots, *own)), callables
+
+
+def origins_of(players: Mapping[str, Opponent]) -> dict[str, str]:
+    """What stands behind each player, for an evaluation to know it by: a function's name, or a bot's."""
+    return {name: each.lower() if isinstance(each, str) else name_of(each) for name, each in players.items()}
 
 
 def load_config(
@@ -68,7 +75,3 @@ def _takes(function: object, count: int) -> bool:
         return callable(function) and bool(inspect.signature(function).bind(*range(count)))
     except (TypeError, ValueError):
         return False
-
-
-def _is_async(function: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -54,7 +54,7 @@ class ArenaModels:
             limit = Limit(env.max_token_length, "env.max_token_length")
             check_fit(name, template, self._reply_tokens, limit, runner.barest_prompts)
             self._fits = True
-        sampler = CallableSampler(name, function, runner.pacer.gather_asks)
+        sampler = CallableSampler(name, function, template, runner.pacer.gather_asks)
         return Model(
             sampler, Sampling(), self._reply_tokens, env.max_token_length, template, env.template_kwargs, bool(template)
         )

@@ -25,6 +25,8 @@ class SteppedMatch:
         self._start = start
         self._playing: asyncio.Task[Episode] | None = None
         self._open: list[_OpenAsk] = []
+        # Those of them that the caller has seen, and so may answer.
+        self._handed_out: dict[Seat, _OpenAsk] = {}
         self._changed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
@@ -40,10 +42,12 @@ class SteppedMatch:
             self._playing.add_done_callback(lambda _: self._changed.set())
         while True:
             self._open = [each for each in self._open if not each.reply.done()]
-            if self._open:
+            self._handed_out = {}
+            for each in self._open:
                 # An outside harness may have several open for one seat. They come one after another.
-                seats = dict.fromkeys(each.ask.seat for each in self._open)
-                return {seat: next(each.ask for each in self._open if each.ask.seat == seat) for seat in seats}
+                self._handed_out.setdefault(each.ask.seat, each)
+            if self._handed_out:
+                return {seat: each.ask for seat, each in self._handed_out.items()}
             if self._playing.done():
                 if not self._playing.cancelled():
                     self._playing.result()
@@ -53,11 +57,9 @@ class SteppedMatch:
 
     def answer(self, seat: Seat, reply: Sampled | str) -> None:
         """Answer a seat's ask. If the match has become void since it was asked, nothing happens."""
-        found = next((each for each in self._open if each.ask.seat == seat), None)
-        if found is None:
-            due = ", ".join(each.ask.seat for each in self._open) or "none"
+        if (found := self._handed_out.pop(seat, None)) is None:
+            due = ", ".join(self._handed_out) or "none"
             raise SetupError(f"{seat!r} is not due. Answer each seat of match.asks() once. Still to answer: {due}.")
-        self._open.remove(found)
         if not found.reply.done():
             found.reply.set_result(reply)
 

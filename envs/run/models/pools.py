@@ -15,7 +15,7 @@ from envs.run.models.model_set import ModelSet, endpoints_of
 from envs.run.models.tokenizers import Tokenizers
 from proxy.calls import Messages
 from proxy.endpoint import Endpoint
-from proxy.errors import NoTokenizer, SetupError, TextOnly
+from proxy.errors import NoTokenizer, SetupError, TextOnly, Unreachable
 from proxy.routing.budget import Budget
 from proxy.routing.connect import connect_replicas
 from proxy.routing.pool import Pool, close_all
@@ -118,11 +118,15 @@ class ModelPools:
             return await attempt(wants_ids=name == POLICY)
         try:
             return await attempt(wants_ids=True)
+        except Unreachable:
+            raise
         except SetupError as error:
             # With no tokenizer in sight, a fault of the server's token route is no reason to refuse its chat route.
             template = await asyncio.to_thread(self._tokenizers.of_policy)
             if template and not isinstance(error, TextOnly | NoTokenizer):
                 raise
+            if not isinstance(error, TextOnly):
+                log.warning("The policy is sent chat text, and so does not play as in training. %s", error)
         model = await attempt(wants_ids=False)
         if not model.template and env.transcript == "grow":
             log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")

@@ -14,7 +14,7 @@ from proxy.routing.replica import Replica
 
 log = logging.getLogger(__name__)
 
-_SECONDS = 1
+_POLL_SECONDS = 1
 # The server's step counts batches as they are cut, so it runs ahead of the weights by the backlog.
 _SPARE_STEPS = 2
 
@@ -31,7 +31,7 @@ class WeightsWatch:
         checked_at = current_step()
         await self.check(checked_at)
         while True:
-            await asyncio.sleep(_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             await asyncio.gather(*(replica.follow_adapter() for replica in self._pools.policy.sampler.replicas))
             if (step := current_step()) != checked_at:
                 checked_at = step

@@ -1,5 +1,6 @@
 """W&B. It never prompts, and never sees the command line or the console, where a key might be."""
 
+import inspect
 import logging
 import os
 import secrets
@@ -48,14 +49,14 @@ class Tracker:
                 job_type=job,
                 config={**config.public(), "prompts_hash": prompts_hash},
                 mode=mode,
-                dir=os.environ.get("WANDB_DIR") or Path.cwd(),
+                dir=os.environ.get("WANDB_DIR") or str(Path.cwd()),
                 settings=wandb.Settings(x_disable_meta=True, console="off", disable_git=True, save_code=False),
             )
 
         mode = os.environ.get("WANDB_MODE")
         why = f"WANDB_MODE is {mode}"
         try:
-            if mode not in ("offline", "disabled", "dryrun") and not wandb.login(prompt=False, verify=False):
+            if mode not in ("offline", "disabled", "dryrun") and not _is_logged_in(wandb):
                 mode, why = "offline", "there is no W&B login"
             self._run = init(mode)
         except wandb.Error as error:
@@ -92,3 +93,10 @@ class Tracker:
     def finish(self) -> None:
         if self._run:
             self._run.finish()
+
+
+def _is_logged_in(wandb: Any) -> bool:
+    if "prompt" in inspect.signature(wandb.login).parameters:
+        return bool(wandb.login(prompt=False, verify=False))
+    # Before 0.30, `login` cannot be told not to prompt.
+    return bool(os.environ.get("WANDB_IDENTITY_TOKEN_FILE") or wandb.api.api_key)

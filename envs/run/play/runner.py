@@ -48,7 +48,9 @@ class MatchRunner:
         self.teacher: Teacher | None = None
         # Held while a cohort's records are unpacked, so that cohorts which end together do not all fill memory.
         self.unpacking = asyncio.Lock()
-        self.bots = {name: BotPlayer(bot) for name, bot in spec.bots.items()}
+        self.bots = {
+            name: BotPlayer(bot, is_thread_safe=name in spec.thread_safe_bots) for name, bot in spec.bots.items()
+        }
         self._driver: Driver | None = None
         self._opening = asyncio.Lock()
         self._resources = AsyncExitStack()

@@ -2,7 +2,7 @@
 
 from typing import Final, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from envs.core.game import Seat, Snapshot
 from envs.core.record import Stored
@@ -19,14 +19,14 @@ class Task(Stored):
     format: Literal["turnhall.task"] = TASK_FORMAT
     version: int = TASK_VERSION
     game: str
-    number: int
+    number: NonNegativeInt
     seed: int
     policy_seats: tuple[Seat, ...]
     players: dict[Seat, str]
     lineup: str
     opponents: tuple[str, ...]
     start: Snapshot | None
-    horizon: int | None
+    horizon: PositiveInt | None
 
 
 class _Header(BaseModel):

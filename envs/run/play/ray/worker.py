@@ -25,24 +25,24 @@ class _RelayedDisk(Disk):
     def __init__(self) -> None:
         self._writes: list[Write] = []
         # Each file's last write, while more can be added to it.
-        self._open: dict[Path, bytearray] = {}
+        self._last_writes: dict[Path, bytearray] = {}
 
     def create(self, path: Path, lines: bytes) -> None:
-        self._open[path] = bytearray(lines)
-        self._writes.append(("create", path, self._open[path]))
+        self._last_writes[path] = bytearray(lines)
+        self._writes.append(("create", path, self._last_writes[path]))
 
     def append(self, path: Path, lines: bytes) -> None:
-        if path not in self._open:
-            self._open[path] = bytearray()
-            self._writes.append(("append", path, self._open[path]))
-        self._open[path] += lines
+        if path not in self._last_writes:
+            self._last_writes[path] = bytearray()
+            self._writes.append(("append", path, self._last_writes[path]))
+        self._last_writes[path] += lines
 
     def cut_back(self, path: Path, whole_lines: int) -> None:
-        self._open.pop(path, None)
+        self._last_writes.pop(path, None)
         self._writes.append(("cut_back", path, whole_lines))
 
     def drain(self) -> list[Write]:
-        writes, self._writes, self._open = self._writes, [], {}
+        writes, self._writes, self._last_writes = self._writes, [], {}
         return writes
 
 
@@ -73,7 +73,7 @@ class Worker:
         self._errors: dict[int, BaseException] = {}
         self._plans: dict[int, PoolPlan] = {}
         self._upkeep: asyncio.Task[None] | None = None
-        self._settings = ExitStack()
+        self._collector_tuning = ExitStack()
 
     async def place(self) -> str:
         """Its process and host, in words."""
@@ -91,7 +91,7 @@ class Worker:
             await self.take(update, batch, strict=strict)
         except SetupError as error:
             return str(error)
-        self._settings.enter_context(short_collections())
+        self._collector_tuning.enter_context(short_collections())
         return None
 
     async def take(self, update: PoolUpdate, batch: JobBatch, *, strict: bool = False) -> None:
@@ -111,7 +111,7 @@ class Worker:
             self._jobs[number].add_done_callback(partial(self._keep_result, number))
         if self._upkeep is None or self._upkeep.done():
             # Not awaited, or a replica that hangs would hold up the next batch.
-            self._upkeep = asyncio.create_task(pools.keep_up(self._plans))
+            self._upkeep = asyncio.create_task(pools.tidy(self._plans))
 
     async def heartbeat(self) -> Heartbeat:
         """Wait for the next heartbeat to be due, and give it. It comes early when a job ends."""

@@ -102,7 +102,7 @@ class WorkerPools:
         for number in self.pools.keys() - plans.keys():
             await self.pools.pop(number).close()
 
-    async def keep_up(self, plans: Mapping[int, PoolPlan]) -> None:
+    async def tidy(self, plans: Mapping[int, PoolPlan]) -> None:
         """Close the replicas that have left, and look for an adapter only where the run has seen another."""
         for number, pool in list(self.pools.items()):
             await pool.close_idle()
