@@ -80,6 +80,7 @@ class GRPOTrainer(trl.GRPOTrainer):
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Any:
         """One of TRL's steps, in passes of per_device_train_batch_size rows, however many rows its matches gave."""
+        model.train()  # Or TRL would take this for an evaluation.
         batch, syncs = super()._prepare_inputs(inputs), self.accelerator.sync_gradients
         passes = split_tensor_dict(batch, len(batch["advantages"]) // self.args.per_device_train_batch_size)
         loss = 0

@@ -89,6 +89,8 @@ def test_the_gradient_is_the_same_however_the_rows_are_split_into_passes():
     def gradient_norm(at_once, **sizes):
         args = arguments(num_generations=4, per_device_train_batch_size=at_once, **sizes)
         trainer = kuhn(args, {"training_seats": "all"})
+        generate = trainer._generate_single_turn
+        trainer._generate_single_turn = lambda *given: torch.manual_seed(0) and generate(*given)
         trainer.train()
         assert trainer.pass_sizes == {at_once} and len(trainer.trained) > 4
         return trainer.state.log_history[0]["grad_norm"]
