@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FLOORS := .cache/floors
 CORE_TESTS := tests/core tests/proxy tests/library tests/cli tests/test_stored_formats.py \
-	$(addprefix tests/run/test_,pinned_tokens.py evaluate.py older_evaluations.py live_config.py)
+	$(addprefix tests/run/test_,pinned_tokens.py evaluate.py older_evaluations.py)
 
 .PHONY: demo test test-floors check-pins lint
 
@@ -24,6 +24,7 @@ $(FLOORS)/.ready: pyproject.toml tests/floors.txt
 	$(PYTHON) -m venv $(FLOORS)
 	sed -n '/^dependencies = /,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/python -m pip install --quiet --no-compile -r $(FLOORS)/floors.txt -r tests/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile --no-deps -c constraints.txt atroposlib pydantic_cli
 	@touch $@
 
 # That our requirements can be met beside each of these. Nothing is installed.

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from pydantic_core import to_jsonable_python
+
 from envs.core.config.own_settings import is_secret, public_names
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
@@ -79,7 +81,11 @@ def identity_of(
 
 def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[str]:
     """How the rules of two evaluations differ. A setting that an earlier release lacked was then as its default is."""
-    defaults = spec.config.model_construct().model_dump(mode="json", include=set(spec.own_settings), warnings=False)
+    defaults = {
+        name: to_jsonable_python(info.get_default(call_default_factory=True), serialize_unknown=True)
+        for name, info in spec.config.model_fields.items()
+        if name in spec.own_settings and not info.is_required()
+    }
     if old.game != new.game:
         return list(differences("game", old.game, new.game))
     shown = public_names(spec.config)

@@ -8,8 +8,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
+from tests.library.support import QUIET, all_rows, sampled_spans, silent
 from tests.support.runs import groups, records, trained_spans, until, write_config
 from tests.workers.support import only_in_the_sandbox, started
+from turnhall import Arena, SetupError
 
 pytestmark = only_in_the_sandbox
 TURNHALL = Path(sys.executable).with_name("turnhall")
@@ -44,4 +48,17 @@ async def test_it_listens_on_loopback_alone_and_winds_down_when_its_terminal_clo
     unfinished = {record.setup.cohort for record in records() if not record.finished}
     whole = Counter(record.setup.cohort for record in records() if record.setup.cohort not in unfinished)
     assert len({example["match_id"] for example in groups()}) == 4 * sum(count == 4 for count in whole.values())
+    await until(lambda: not ray_processes(), 20)
+
+
+async def test_an_arena_plays_the_config_s_policy_on_workers_and_refuses_a_callable(fake):
+    async with Arena(
+        "diplomacy", {"env": QUIET | {"workers": 1, "eval_episodes": 2}, "openai": fake().entry()}
+    ) as arena:
+        with pytest.raises(SetupError, match="cannot call a policy"):
+            await arena.cohort(silent)
+        with pytest.raises(SetupError, match="cannot call a stepped match"):
+            arena.match(arena.task(0))
+        rows = all_rows(await arena.cohort())
+        assert len(rows) == 4 and all(map(sampled_spans, rows)) and (await arena.evaluate())["complete"]
     await until(lambda: not ray_processes(), 20)
