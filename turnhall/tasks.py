@@ -1,0 +1,109 @@
+"""Task files, for trainers that read their prompts from a file: the command that writes one, and the play of a line.
+
+A line names its game and config, so a trainer needs no setting for either, and one run may mix games.
+"""
+
+import argparse
+import asyncio
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from turnhall import Arena, Episode, Row, SetupError
+
+AGENT_NAME = "turnhall"
+# It stands for a match that has no row to train, where a trainer needs one.
+FILLER = Row([0, 0], [0, 0], [0.0, 0.0])
+
+_arenas: dict[tuple[str, str | None], Arena] = {}
+
+
+async def arena_for(metadata: Any, tokenizer: Any, **options: Any) -> Arena:
+    """This process's arena for a line's `metadata`. It stays open, since a trainer never says when it is done."""
+    if not (isinstance(metadata, Mapping) and {"game", "config", "task"} <= metadata.keys()):
+        raise SetupError("This prompt has no task in its metadata. Write the file with: python -m turnhall.tasks")
+    key = (metadata["game"], metadata["config"] or None)
+    if key not in _arenas:
+        _arenas[key] = Arena(*key, tokenizer, **options)
+    return await _arenas[key].open()
+
+
+async def close_arenas() -> None:
+    while _arenas:
+        await _arenas.popitem()[1].aclose()
+
+
+def check_playable_alone(arena: Arena) -> None:
+    """Refuse what needs a whole cohort, or the cohorts before it. A line's matches are played one by one."""
+    env, task = arena.settings, json.loads(arena.task(0))
+    if env.credit == "to_go":
+        raise SetupError("credit: to_go scores rows, and this trainer is given a score a match. Take it out.")
+    if env.pool_sampling == "hardest":
+        raise SetupError("pool_sampling: hardest follows results, and a task file is written first. Take it out.")
+    if task["horizon"] and not task["start"]:
+        raise SetupError(
+            "horizon would play only openings, since a task file cannot go on from a match. "
+            "Add start_positions, or take horizon out."
+        )
+
+
+def check_allowed(allowed: Mapping[str, Sequence[object]], value_of: Callable[[str], object]) -> None:
+    """Refuse a trainer's setting that has none of its allowed values."""
+    for name, values in allowed.items():
+        if (value := value_of(name)) not in values:
+            fix = "Take it out" if values[0] is None else f"Set it to {values[0]}"
+            raise SetupError(f"A game cannot be trained rightly where {name} is {value}. {fix}.")
+
+
+def reward_failed(episode: Episode) -> bool:
+    """If so, its whole group is dropped: a judge that fails on some kind of play would bias the rest."""
+    return bool(episode.record.end and episode.record.end.reward_failed)
+
+
+def response_start(row: Row) -> int:
+    """Where a trainer's prompt ends and its response begins: at the first sampled id."""
+    return row.mask.index(1) if any(row.mask) else 1
+
+
+async def lines(game: str, config: str | None, numbers: range, check: Callable[[Arena], None]) -> list[dict[str, Any]]:
+    if config and (path := Path(config).expanduser()).is_file():
+        config = str(path.resolve())  # A trainer's workers may start in another folder.
+    async with Arena(game, config) as arena:
+        check(arena)
+        return [
+            {
+                # Trainers want a prompt, and log it. No model sees it.
+                "prompt": [{"role": "user", "content": f"{game}, task {number}"}],
+                "data_source": game,
+                "agent_name": AGENT_NAME,
+                "metadata": {"game": game, "config": config or "", "task": arena.task(number)},
+            }
+            for number in numbers
+        ]
+
+
+def main(argv: Sequence[str] | None = None, check: Callable[[Arena], None] = check_playable_alone) -> None:
+    parser = argparse.ArgumentParser(description="Write a game's tasks for verl or slime: a line for each group.")
+    parser.add_argument("game", help="a game's name, or my_module:SPEC")
+    parser.add_argument("file", type=Path, help="the .jsonl file to write")
+    parser.add_argument("--config", help="a file, which the trainer's nodes must have too, or a shipped config's name")
+    parser.add_argument("--count", type=int, default=1000, help="how many tasks (default: %(default)s)")
+    parser.add_argument("--first", type=int, default=0, help="the first one's number; keep a validation file's apart")
+    args = parser.parse_args(argv)
+    if args.file.suffix != ".jsonl":
+        parser.error("trainers tell a format by its suffix, so end the file's name with .jsonl")
+    if args.count < 1 or args.first < 0:
+        parser.error("give a --count from 1 and a --first from 0")
+    try:
+        found = asyncio.run(lines(args.game, args.config, range(args.first, args.first + args.count), check))
+        args.file.parent.mkdir(parents=True, exist_ok=True)
+        args.file.write_text("".join(json.dumps(line) + "\n" for line in found))
+    except (SetupError, OSError) as error:
+        sys.exit(str(error))
+    print(f"Wrote {len(found)} tasks to {args.file}.")
+
+
+if __name__ == "__main__":
+    main()
