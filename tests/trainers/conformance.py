@@ -4,7 +4,6 @@ An adapter's folder has a `driver.py` whose `train(scenario)` plays task 0, `gro
 own code with `scenario.sample` in place of its model, and gives back what would enter the loss, as `Trained` rows.
 """
 
-import random
 import statistics
 from collections import defaultdict
 from contextlib import asynccontextmanager
@@ -20,7 +19,7 @@ from tests.support.runs import records
 
 GROUP_SIZE = 5
 MAX_REPLY_TOKENS = 640
-MAX_TOKEN_LENGTH = 3000
+MAX_TOKEN_LENGTH = 3450
 _CURSE = "the engine fails now"
 
 
@@ -78,8 +77,8 @@ class Scenario:
             orders = play_from_menu(prompt, rng).partition("<notes>")[0]
             is_late = "Spring 1902" in prompt.rpartition("<|im_start|>user")[2]
             is_cursed = is_late and not any(_CURSE in text for text in self.samples)
-            # Some are so long that the next turn needs a new row.
-            musing = "Let me see. " * random.Random(number).choice([0, 0, 80])
+            # In whatever order the asks come, some matches need a second row for these, and some do not.
+            musing = "Let me see. " * (80 if number in (1, 4, 7) else 0)
             texts.append(f"{musing}{orders}<notes>{_CURSE if is_cursed else f'reply {number}'}</notes>")
             return texts[0]
 
