@@ -31,6 +31,7 @@ async def test_the_library_page(capsys):
         await run(cell)
     assert names["results"]["results"]["all"]["num_completed"] == len(names["matches"]) == 6
     assert names["match"].episode.void is None and "FRANCE S1901M" in capsys.readouterr().out
+    assert [len(cohort) for cohort in names["cohorts"]] == [4, 4]
     assert [episode.record.players["EAST"] for episode in names["episodes"]] == ["first_card"] * 3
 
 

@@ -147,6 +147,30 @@ def test_a_batch_that_teaches_nothing_says_why_and_training_goes_on(caplog, opti
     assert caplog.text.count(message) == 2 and all(p.isfinite().all() for p in trainer.model.parameters())
 
 
+class StandInForVllm:
+    """It answers as TRL's `VLLMGeneration` does, and notes when it is given weights."""
+
+    def __init__(self):
+        self.events = []
+
+    def sync_weights(self):
+        self.events.append("sync")
+
+    def generate(self, prompts, images, num_generations, profiler):
+        self.events += ["generate"] * (self.events[-1] != "generate")
+        replies = [[500 + 100 * at, 2] for at in range(len(prompts))]
+        return prompts, replies, [[[-10.5], [-11.0]] for _ in prompts], None, None
+
+
+def test_with_vllm_each_step_sends_the_weights_first_and_trains_on_its_logprobs():
+    trainer = kuhn(arguments(max_steps=2))
+    trainer.use_vllm, trainer.vllm_generation, trainer._last_loaded_step = True, StandInForVllm(), -1
+    trainer.train()
+    assert trainer.vllm_generation.events == ["sync", "generate"] * 2
+    assert {logprob for row in trainer.trained for logprob in row.logprobs} == {0, -10.5, -11.0}
+    assert trainer.state.log_history[0]["sampling/importance_sampling_ratio/mean"] == 1
+
+
 def test_an_error_in_generation_passes_through_and_stops_the_matches():
     with pytest.raises(ZeroDivisionError):
         kuhn(arguments(), script=lambda ids: 1 / 0).train()
