@@ -64,7 +64,7 @@ async def generate(args: Namespace, sample: Any, sampling_params: dict[str, Any]
     arena = await tasks.arena_for(sample.metadata, GenerateState(args).tokenizer, defaults=defaults, limits=limits)
     tasks.check_playable_alone(arena)
     episode = await arena.play(sample.metadata["task"], partial(_sample, args, sampling_params), sample.index)
-    rows = [(row, seat) for seat, own in episode.rows.items() for row in own]
+    rows: list[tuple[Row, str | None]] = [(row, seat) for seat, own in episode.rows.items() for row in own]
     if evaluation:  # slime takes the mean over samples, so a match must be one.
         if episode.void:
             log.warning("A void match counts as 0 in this evaluation: %s", episode.void)
