@@ -40,7 +40,7 @@ check-pins: $(READY)
 test-trainers: $(TRAINERS:%=test-trainer-%)
 
 test-trainer-%: .cache/trainers/%/.ready
-	TURNHALL_TRAINER=$* .cache/trainers/$*/bin/python -m pytest tests/trainers/$* \
+	PYTHONDONTWRITEBYTECODE= TURNHALL_TRAINER=$* .cache/trainers/$*/bin/python -m pytest tests/trainers/$* \
 		$(if $(wildcard tests/trainers/$*/driver.py),tests/trainers/test_conformance.py) $(ARGS)
 
 .PRECIOUS: .cache/trainers/%/.ready

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from envs.evaluation.flatten import flatten
     from envs.run.arena import Arena
     from envs.run.batched_arena import BatchedArena
-    from envs.training.batch_report import metrics, why_no_gradient
+    from envs.training.batch_report import GradientWatch, metrics, why_no_gradient
     from envs.training.episodes import Episode, advantages
     from envs.training.rows import Row
     from proxy.callables import Ask, Sampled
@@ -43,6 +43,7 @@ __all__ = [
     "Game",
     "GameSpec",
     "GaveUp",
+    "GradientWatch",
     "Message",
     "Own",
     "Public",
@@ -72,6 +73,7 @@ _HOMES = {
     "Episode": "envs.training.episodes",
     "Game": "envs.core.game",
     "GaveUp": "proxy.errors",
+    "GradientWatch": "envs.training.batch_report",
     "Row": "envs.training.rows",
     "Sampled": "proxy.callables",
     "advantages": "envs.training.episodes",

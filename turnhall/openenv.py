@@ -24,9 +24,6 @@ from openenv.core.env_server import Action, Environment, Observation, State, cre
 
 log = logging.getLogger(__name__)
 
-# So many matches are judged together for whether they teach anything.
-_WINDOW = 32
-
 
 class TextAsk(BaseModel):
     """One seat's decision: its whole chat, and the most tokens that a reply should have."""
@@ -114,16 +111,8 @@ class GameEnvironment(Environment):
 
 def create_app(arena: Arena, clients: int = 64, *, by_seat: bool = False) -> Any:
     """OpenEnv's FastAPI app, with no web UI. It opens and closes the arena. `by_seat` allows several trained seats."""
-    _check(arena.settings, clients, by_seat)
-    ended: list[Episode] = []
-
-    def report(episode: Episode) -> None:
-        ended.append(episode)
-        if len(ended) == _WINDOW:
-            if why := turnhall.why_no_gradient(ended):
-                log.warning("%s", why)
-            ended.clear()
-
+    _check(arena, clients, by_seat)
+    report = turnhall.GradientWatch(log).add
     app = create_fastapi_app(
         partial(GameEnvironment, arena, report), GameAction, GameObservation, clients, env_name="turnhall"
     )
@@ -133,22 +122,15 @@ def create_app(arena: Arena, clients: int = 64, *, by_seat: bool = False) -> Any
     return app
 
 
-def _check(env: turnhall.EnvConfig, clients: int, by_seat: bool) -> None:
+def _check(arena: Arena, clients: int, by_seat: bool) -> None:
     if clients < 1:
         raise SetupError(f"clients is {clients}. Give 1 or more.")
-    if len(env.training_seats) > 1 and not by_seat:
+    if len(arena.settings.training_seats) > 1 and not by_seat:
         raise SetupError(
             "OpenEnv has one reward, and training_seats names several seats. Name one, or `rotate`; or pass "
             "--by-seat (by_seat=True), read `scores`, and give each seat a baseline of its own."
         )
-    if env.credit != "match":
-        raise SetupError("OpenEnv gets one score for each match. Set credit to `match`.")
-    if env.horizon and not env.start_positions:
-        raise SetupError("With a horizon, every match would play only the opening. Add start_positions, or drop it.")
-    if env.pool_sampling == "hardest":
-        raise SetupError("A seed must always give the same opponents. Set pool_sampling to `weighted`.")
-    if env.workers:
-        raise SetupError("A client's match is played in the server's process. Take workers out.")
+    arena.check_tasks_suffice()
 
 
 def main() -> None:

@@ -62,7 +62,7 @@ async def generate(args: Namespace, sample: Any, sampling_params: dict[str, Any]
     if args.save:
         defaults["game_logs_dir"] = Path(args.save) / "game_logs"
     arena = await tasks.arena_for(sample.metadata, GenerateState(args).tokenizer, defaults=defaults, limits=limits)
-    tasks.check_playable_alone(arena)
+    arena.check_tasks_suffice()
     episode = await arena.play(sample.metadata["task"], partial(_sample, args, sampling_params), sample.index)
     rows: list[tuple[Row, str | None]] = [(row, seat) for seat, own in episode.rows.items() for row in own]
     if evaluation:  # slime takes the mean over samples, so a match must be one.
@@ -128,7 +128,7 @@ async def _sample(args: Namespace, sampling_params: dict[str, Any], ask: Ask) ->
 
 def _as_sample(prompt: Any, episode: Episode, row: Row, seat: str | None) -> Any:
     """A copy of the prompt's sample that holds a row. With no seat, it is not trained, and has the mean score."""
-    sample, start, status = copy.deepcopy(prompt), tasks.response_start(row), Sample.Status
+    sample, start, status = copy.deepcopy(prompt), row.response_start, Sample.Status
     sample.rollout_id, sample.tokens, sample.response_length = prompt.index, [*row.ids], len(row.ids) - start
     sample.loss_mask, sample.rollout_log_probs = row.mask[start:], row.logprobs[start:]
     sample.response = "\n".join(message["content"] for message in row.messages if message["role"] == "assistant")

@@ -35,20 +35,6 @@ async def close_arenas() -> None:
         await _arenas.popitem()[1].aclose()
 
 
-def check_playable_alone(arena: Arena) -> None:
-    """Refuse what needs a whole cohort, or the cohorts before it. A line's matches are played one by one."""
-    env, task = arena.settings, json.loads(arena.task(0))
-    if env.credit == "to_go":
-        raise SetupError("credit: to_go scores rows, and this trainer is given a score a match. Take it out.")
-    if env.pool_sampling == "hardest":
-        raise SetupError("pool_sampling: hardest follows results, and a task file is written first. Take it out.")
-    if task["horizon"] and not task["start"]:
-        raise SetupError(
-            "horizon would play only openings, since a task file cannot go on from a match. "
-            "Add start_positions, or take horizon out."
-        )
-
-
 def check_allowed(allowed: Mapping[str, Sequence[object]], value_of: Callable[[str], object]) -> None:
     """Refuse a trainer's setting that has none of its allowed values."""
     for name, values in allowed.items():
@@ -60,11 +46,6 @@ def check_allowed(allowed: Mapping[str, Sequence[object]], value_of: Callable[[s
 def reward_failed(episode: Episode) -> bool:
     """If so, its whole group is dropped: a judge that fails on some kind of play would bias the rest."""
     return bool(episode.record.end and episode.record.end.reward_failed)
-
-
-def response_start(row: Row) -> int:
-    """Where a trainer's prompt ends and its response begins: at the first sampled id."""
-    return row.mask.index(1) if any(row.mask) else 1
 
 
 async def lines(game: str, config: str | None, numbers: range, check: Callable[[Arena], None]) -> list[dict[str, Any]]:
@@ -84,7 +65,7 @@ async def lines(game: str, config: str | None, numbers: range, check: Callable[[
         ]
 
 
-def main(argv: Sequence[str] | None = None, check: Callable[[Arena], None] = check_playable_alone) -> None:
+def main(argv: Sequence[str] | None = None, check: Callable[[Arena], None] = Arena.check_tasks_suffice) -> None:
     parser = argparse.ArgumentParser(description="Write a game's tasks for verl or slime: a line for each group.")
     parser.add_argument("game", help="a game's name, or my_module:SPEC")
     parser.add_argument("file", type=Path, help="the .jsonl file to write")

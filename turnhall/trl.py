@@ -138,7 +138,7 @@ class GRPOTrainer(trl.GRPOTrainer):
 
     def _tensors(self, rows: list[Row]) -> Tensors:
         """Rows as TRL's batch. Each is a prompt up to its first sampled id, and a completion from there on."""
-        starts, device = [row.mask.index(1) if any(row.mask) else 1 for row in rows], self.accelerator.device
+        starts, device = [row.response_start for row in rows], self.accelerator.device
 
         def padded(values: list[Any], side: str, filler: int = 0) -> Any:
             parts = [each[:at] if side == "left" else each[at:] for each, at in zip(values, starts, strict=True)]

@@ -15,7 +15,7 @@ import aiohttp
 from pydantic import model_validator
 
 import turnhall
-from turnhall import Arena, Ask, Episode, SetupError
+from turnhall import Arena, Ask, SetupError
 
 turnhall.require("verifiers>=0.4,<0.5", "verifiers")
 
@@ -25,7 +25,6 @@ import verifiers.v1 as vf  # noqa: E402
 log = logging.getLogger(f"verifiers.v1.{__name__}")
 _warn_once = cache(log.warning)
 
-_MATCHES_PER_CHECK = 32
 _RETRY_SECONDS = (0, 1, 4)
 
 
@@ -64,27 +63,17 @@ class GameEnvConfig(vf.EnvConfig):
                 "training_seats names several seats, and prime-rl's grpo would give them one baseline. Name one, or "
                 "`rotate`. To evaluate, or to train with algo.type = rae, set env.baseline_per_seat = true."
             )
-        for is_wrong, message in (
-            (env.credit != "match", "A trace has one reward, so set credit to match."),
-            (
-                env.horizon and not env.start_positions,
-                "Tasks cannot chain, so horizon needs start_positions. Add some.",
-            ),
-            (env.pool_sampling != "weighted", "Tasks cannot follow scores, so set pool_sampling to weighted."),
-            (env.workers, "verifiers has workers of its own, so take workers out of the config."),
-            (
-                env.template_kwargs != {"enable_thinking": False},
+        arena.check_tasks_suffice()
+        if env.template_kwargs != {"enable_thinking": False}:
+            raise SetupError(
                 "verifiers renders the prompts. Take thinking_mode, reasoning_effort and chat_template_kwargs out of "
-                "the config, and set them for its renderer or its sampling.",
-            ),
-            (
-                player.model or player.client or player.harness or self.taskset.system_prompt,
+                "the config, and set them for its renderer or its sampling."
+            )
+        if player.model or player.client or player.harness or self.taskset.system_prompt:
+            raise SetupError(
                 "The run's model plays, with the game's prompts. Take out env.player's model, client and harness, and "
-                "env.taskset.system_prompt. The config's opponent_models and prompts_dir do those jobs.",
-            ),
-        ):
-            if is_wrong:
-                raise SetupError(message)
+                "env.taskset.system_prompt. The config's opponent_models and prompts_dir do those jobs."
+            )
         return arena
 
 
@@ -133,10 +122,10 @@ class GameEnv(vf.Env[GameEnvConfig]):
         if not config.hosted:
             os.environ["PRIME_RUNS_MODE"] = "disabled"  # Or vf-eval uploads every trace.
         self._arenas: dict[tuple[str | None, int], Arena] = {}
-        self._recent: list[Episode] = []
+        self._watch = turnhall.GradientWatch(log)
 
     async def stop(self) -> None:
-        self._check_gradient()
+        self._watch.flush()
         for arena in self._arenas.values():
             await arena.aclose()
 
@@ -181,9 +170,7 @@ class GameEnv(vf.Env[GameEnvConfig]):
 
         async with AsyncExitStack() as stack:
             episode = await arena.play(arena.task(task.data.idx), policy)
-            self._recent.append(episode)
-            if len(self._recent) >= _MATCHES_PER_CHECK:
-                self._check_gradient()
+            self._watch.add(episode)
             if episode.void:
                 # While the traces are open, or those of healthy seats would count as sound with a reward of 0.
                 raise vf.EnvError(f"The match is void: {episode.void}")
@@ -192,8 +179,3 @@ class GameEnv(vf.Env[GameEnvConfig]):
                 trace.record_reward("score", score)
                 trace.record_metrics(episode.record.outcomes[seat].measures())
                 trace.info["match_id"] = episode.record.setup.match_id
-
-    def _check_gradient(self) -> None:
-        if why := turnhall.why_no_gradient(self._recent):
-            log.warning("%s", why)
-        self._recent.clear()

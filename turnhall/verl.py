@@ -114,7 +114,7 @@ class GameLoop(AgentLoopBase):
         }
         return [
             AgentLoopOutput(
-                prompt_ids=row.ids[: (start := tasks.response_start(row))],
+                prompt_ids=row.ids[: (start := row.response_start)],
                 response_ids=row.ids[start:],
                 response_mask=row.mask[start:],
                 response_logprobs=row.logprobs[start:],
@@ -128,7 +128,7 @@ class GameLoop(AgentLoopBase):
 
 
 def _check_game(arena: Arena) -> None:
-    tasks.check_playable_alone(arena)
+    arena.check_tasks_suffice()
     if len(json.loads(arena.task(0))["policy_seats"]) > 1:
         raise SetupError("verl gives all of a match's rows one score. Set training_seats to one seat, or to rotate.")
 

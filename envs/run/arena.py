@@ -113,6 +113,20 @@ class Arena:
     def seats(self) -> tuple[Seat, ...]:
         return self._spec.seats_in(self._config.env)
 
+    def check_tasks_suffice(self) -> None:
+        """For a trainer that plays each match by itself, and scores it once: refuse what needs whole cohorts."""
+        env = self._config.env
+        if env.credit != "match":
+            raise SetupError(f"credit: {env.credit} scores rows, and this trainer takes a score a match. Take it out.")
+        if env.pool_sampling == "hardest":
+            raise SetupError("pool_sampling: hardest follows results, and a task is fixed by its number. Take it out.")
+        if env.horizon and not env.start_positions:
+            raise SetupError(
+                "horizon would play only openings, since a task cannot go on from a match. "
+                "Add start_positions, or take horizon out."
+            )
+        self._refuse_workers("a trainer's sampler")
+
     async def __aenter__(self) -> Self:
         if self._opened:
             raise SetupError("This arena is open already. Share it, or make another.")

@@ -1,5 +1,6 @@
 """What a trainer's log should say of a batch of episodes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -39,6 +40,26 @@ def why_no_gradient(episodes: Sequence[Episode]) -> str | None:
             "from a model that has imitated a bot; else play longer games or larger groups."
         )
     return None
+
+
+class GradientWatch:
+    """A warning for a trainer's log whenever so many matches in a row have taught nothing."""
+
+    def __init__(self, log: logging.Logger, matches: int = 32) -> None:
+        self._log = log
+        self._matches = matches
+        self._recent: list[Episode] = []
+
+    def add(self, *episodes: Episode) -> None:
+        self._recent += episodes
+        if len(self._recent) >= self._matches:
+            self.flush()
+
+    def flush(self) -> None:
+        """Judge the matches so far, however few."""
+        if why := why_no_gradient(self._recent):
+            self._log.warning("%s", why)
+        self._recent.clear()
 
 
 def _ties(episodes: Sequence[Episode]) -> list[bool]:

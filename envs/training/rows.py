@@ -27,6 +27,11 @@ class Row:
     # A reply in it was cut off at the limit.
     cut_off: bool = False
 
+    @property
+    def response_start(self) -> int:
+        """Where a trainer's prompt ends and its response begins: at the first sampled id."""
+        return self.mask.index(1) if any(self.mask) else 1
+
 
 def rows_of(record: Record, seat: Seat) -> list[Row]:
     """The seat's rows, not yet scored. Those of a model that was sampled by text have messages and no ids."""

@@ -87,6 +87,7 @@ def test_the_wheel_runs_away_from_the_checkout_and_beside_a_proxy_py():
     zipfile.ZipFile(wheel).extractall("site")
     metadata = next(Path("site").glob("*.dist-info/METADATA")).read_text()
     assert all("extra ==" in line for line in metadata.splitlines() if line.startswith("Requires-Dist: torch"))
+    assert Path("site/turnhall/trl.py").is_file() and Path("site/turnhall_verifiers.py").is_file()
     Path("proxy.py").write_text("raise SystemExit('the wrong proxy')")
     Path("site/envs/_data/prompts/diplomacy/system.jinja").write_text("From the wheel.")
     command = [Path(sys.executable).with_name("turnhall"), "diplomacy", "prompt", "--config", "laptop"]

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -144,7 +145,7 @@ async def test_an_abandoned_match_is_stopped_and_frees_its_place():
     ("reply", "message"), [("<orders></orders><notes>the engine fails now</notes>", "were void"), ("Hm.", "tied")]
 )
 async def test_matches_that_teach_nothing_are_named(reply, message, monkeypatch, caplog):
-    monkeypatch.setattr(turnhall.openenv, "_WINDOW", 3)
+    monkeypatch.setattr(turnhall, "GradientWatch", partial(turnhall.GradientWatch, matches=3))
     async with serving(QUIET, FRAGILE) as url:
         (result, _), *_ = await asyncio.gather(*(play(url, 0, lambda _: reply) for _ in range(3)))
     (warning,) = [record.message for record in caplog.records if record.name == "turnhall.openenv"]
@@ -167,7 +168,7 @@ async def test_http_says_that_it_keeps_no_match_and_there_is_no_web_page(monkeyp
     ("env", "message"),
     [
         ({"training_seats": "all"}, "training_seats"),
-        ({"credit": "to_go"}, "Set credit"),
+        ({"credit": "to_go"}, "credit: to_go"),
         ({"horizon": 1}, "start_positions"),
         ({"opponent_pool": [{"opponents": ["hold"]}], "pool_sampling": "hardest"}, "pool_sampling"),
         ({"workers": 2}, "workers"),

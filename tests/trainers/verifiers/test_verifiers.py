@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -119,7 +120,7 @@ async def test_a_limit_of_verifiers_that_ends_a_trace_makes_the_match_void():
 
 
 async def test_ties_are_reported_while_the_run_goes_on(caplog, monkeypatch):
-    monkeypatch.setattr("turnhall.verifiers._MATCHES_PER_CHECK", 2)
+    monkeypatch.setattr(turnhall, "GradientWatch", partial(turnhall.GradientWatch, matches=2))
     await play(diplomacy(), Sampler(scripted(lambda prompt, rng: "Hm.")), size=4)
     assert [each.startswith("Every match tied") for each in warnings(caplog)] == [True, True]
 
