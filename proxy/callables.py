@@ -111,9 +111,13 @@ def _as_reply(request: Request, answer: object, template: ChatTemplate | None) -
         raise TypeError(f"it is of type {type(answer).__name__}, and neither a Sampled nor text")
     if answer.finish not in get_args(Finish):
         raise ValueError(f"its finish is {answer.finish!r}, and neither 'stop' nor 'length'")
+    if max(getattr(answer.ids, "ndim", 1), getattr(answer.logprobs, "ndim", 1)) > 1:
+        raise ValueError("its ids or logprobs have a batch dimension. Give one reply's")
     # They may be arrays or tensors, which their owner may go on to change.
     ids, logprobs = [*map(operator.index, answer.ids)], [*map(float, answer.logprobs)]
     assert template
+    if ids[: len(request.ids)] == request.ids:
+        raise ValueError("its ids begin with the prompt. Give only those that were sampled")
     if not set(template.turn_ends).isdisjoint(ids[:-1]):
         raise ValueError("it goes on past the id that ended it. Cut a batch's padding off")
     if max(ids, default=0) >= template.vocabulary_size + _MOST_PADDING_IDS:

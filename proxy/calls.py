@@ -134,6 +134,7 @@ def exact_reply(
         raise Misaligned(f"the reply is not 1 to {request.max_tokens} token ids (it has {len(ids)})")
     usable = [value for value in logprobs if value is not None and _NO_LOGPROB < value <= _ROUNDING]
     if not len(ids) == len(logprobs) == len(usable):
-        raise Misaligned(f"the reply has {len(ids)} ids but {len(usable)} usable logprobs of {len(logprobs)}")
+        rule = "each id needs one that is finite and at most 0"
+        raise Misaligned(f"the reply has {len(ids)} ids but {len(usable)} usable logprobs of {len(logprobs)}; {rule}")
     versions = tuple(dict.fromkeys(weight_versions))
     return Reply(text, finish, len(request.ids), len(ids), ids, usable, weight_versions=versions)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import turnhall
-from turnhall import Arena, Ask, Episode, Sampled, SetupError
+from turnhall import Arena, Ask, Sampled, SetupError
 
 turnhall.require("tinker-cookbook>=0.6.1,<0.9", "tinker")
 
@@ -39,7 +39,8 @@ class CohortStrategy(RolloutStrategy):
                 drawn[ask.match_id, ask.seat, *ask.ids, *reply.tokens].append(rl.Transition(prompt, reply, 0.0, False))
             return Sampled(reply.tokens, reply.logprobs, reply.stop_reason)
 
-        group.report(episodes := await group.arena.cohort(sample))
+        episodes = await group.arena.cohort(sample)
+        group.watch.add(*episodes)
         trajectories, rewards = [], []
         for episode in episodes:
             for seat, row in ((seat, row) for seat, rows in episode.rows.items() for row in rows):
@@ -63,8 +64,8 @@ class CohortStrategy(RolloutStrategy):
 class CohortGroup(rl.EnvGroupBuilder):
     """A group that `CohortStrategy` plays. It has no environments: rewards and metrics come back in their place."""
 
-    def __init__(self, arena: Arena, report: Callable[[list[Episode]], None]) -> None:
-        self.arena, self.report = arena, report
+    def __init__(self, arena: Arena, watch: turnhall.GradientWatch) -> None:
+        self.arena, self.watch = arena, watch
 
     def rollout_strategy(self) -> CohortStrategy:
         return CohortStrategy()
@@ -82,7 +83,7 @@ class GameDataset(rl.RLDataset):
     def __init__(self, arena: Arena, groups_per_batch: int, batches: int, stream: int = 0) -> None:
         self._arena, self._groups, self._batches, self._stream = arena, groups_per_batch, batches, stream
         self._is_seeded = False
-        self._ended: list[list[Episode]] = []
+        self._watch = turnhall.GradientWatch(log, groups_per_batch * arena.settings.group_size)
 
     def __len__(self) -> int:
         return self._batches
@@ -92,14 +93,7 @@ class GameDataset(rl.RLDataset):
             # A resumed run begins at a later batch, and so gets other seeds.
             self._arena.reseed(self._stream, index)
             self._is_seeded = True
-        return [CohortGroup(self._arena, self._report) for _ in range(self._groups)]
-
-    def _report(self, cohort: list[Episode]) -> None:
-        self._ended.append(cohort)
-        if len(self._ended) == self._groups:
-            if why := turnhall.why_no_gradient([*itertools.chain(*self._ended)]):
-                log.warning("%s", why)
-            self._ended.clear()
+        return [CohortGroup(self._arena, self._watch) for _ in range(self._groups)]
 
 
 @chz.chz

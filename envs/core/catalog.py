@@ -32,7 +32,10 @@ def find_game(game: str | GameSpec[Any]) -> GameSpec[Any]:
 def _load(game: str) -> object:
     if ":" in game:
         return import_named("game", game, "SPEC")
-    name = game if game in GAMES else spelled(game, game_names(), "game", "game")
+    try:
+        name = game if game in GAMES else spelled(game, game_names(), "game", "game")
+    except SetupError as error:
+        raise SetupError(f"{error} A game of your own is written as my_module:SPEC.") from None
     if name in GAMES:
         return importlib.import_module(f"envs.{name}.spec").SPEC
     entry = _installed()[name]

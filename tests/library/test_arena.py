@@ -175,6 +175,7 @@ async def test_advantages_are_over_finished_matches_and_never_across_seats():
         (Sampled([10**9], [-1.0]), "the tokenizer has 49152"),
         (Sampled([5, 2, 16, 16], [-1.0, -1.0, 0, 0]), "padding"),
         (Sampled([5.5], [-1.0]), "cannot be interpreted as an integer"),
+        (Sampled(np.array([[5, 2]]), [-1.0, -1.0]), "a batch dimension"),
         (Sampled([5], None), "not iterable"),
         (Sampled([5, 2, 2], [-1.0] * 3), "padding"),
         (Sampled([5], [-1.0], "abort"), "neither 'stop' nor 'length'"),
@@ -318,6 +319,12 @@ async def test_an_outside_harness_plays_with_a_callable_and_leaves_nothing():
     trained = [prompt for row in all_rows(episodes) for prompt, _ in sampled_spans(row)]
     assert trained and sorted(trained) == sorted(ask.ids for ask in policy.asks if ask.seat == "player")
     assert not any(Path().iterdir())
+
+
+async def test_ids_that_begin_with_the_prompt_are_named():
+    async with diplomacy() as arena:
+        episode = await arena.play(arena.task(0), lambda ask: Sampled([*ask.ids, 5], [-1.0]))
+    assert "begin with the prompt" in episode.void
 
 
 async def test_a_policy_that_waits_on_something_cancelled_makes_only_its_own_match_void():
