@@ -26,7 +26,12 @@ Tensors = dict[str, Any]
 # The values that these of TRL's settings may have. Any other would overweight short rows, sample from another
 # distribution than the loss assumes, or be ignored in silence.
 _ALLOWED: dict[str, tuple[object, ...]] = {
-    "loss_type": ("dapo", "dr_grpo", "cispo", "vespo"),
+    "loss_type": ("dapo", "dr_grpo", "cispo"),
+    "importance_sampling_level": ("token",),
+    "entropy_coef": (0,),
+    "use_adaptive_entropy": (False,),
+    "top_entropy_quantile": (1,),
+    "temperature": (1,),
     "top_p": (1,),
     "top_k": (0, -1, None),
     "min_p": (None, 0),
@@ -36,12 +41,14 @@ _ALLOWED: dict[str, tuple[object, ...]] = {
     "scale_rewards": ("group",),
     "mask_truncated_completions": (False,),
     "log_completions": (False,),
-    "entropy_coef": (0,),
 }
+_REPLACED = {"train_dataset", "eval_dataset", "reward_funcs", "tools", "rollout_func", "environment_factory"}
 
 
 class GRPOTrainer(trl.GRPOTrainer):
     """A GRPO trainer whose groups are cohorts of a game. Any further arguments, such as `peft_config`, are TRL's."""
+
+    router_aux_loss_coef: float
 
     def __init__(
         self,
@@ -59,18 +66,23 @@ class GRPOTrainer(trl.GRPOTrainer):
                 raise SetupError(f"A game cannot be trained rightly with that {name}. Set it to {allowed[0]!r}.")
         if args.max_steps <= 0:
             raise SetupError("A game has no epochs. Set max_steps in the GRPOConfig.")
-        if theirs := {"train_dataset", "eval_dataset", "reward_funcs", "tools", "rollout_func"} & options.keys():
+        if theirs := _REPLACED & options.keys():
             raise SetupError(f"The game takes the place of {theirs.pop()}. Take it out; reward= changes the scores.")
         args.disable_dropout = True  # Or a reply's logprobs would not be those that it was drawn with.
-        # TRL wants both, and uses only the number of prompts: one for each cohort.
-        prompts = Dataset.from_dict({"prompt": [""] * (args.generation_batch_size // args.num_generations)})
-        super().__init__(model, lambda **_: [], args, prompts, **options)
+        args.vllm_importance_sampling_correction = False  # The loss's own ratio is against the sampler already.
+        self._cohorts = args.generation_batch_size // args.num_generations
+        # TRL wants both. It learns from a chat that replies end with the turn, and no epoch may end inside a step.
+        chats = [[{"role": "user", "content": ""}]] * self._cohorts * args.gradient_accumulation_steps
+        super().__init__(model, lambda **_: [], args, Dataset.from_dict({"prompt": chats}), **options)
         limits = {
             "group_size": ("num_generations", args.num_generations),
             "max_reply_tokens": ("max_completion_length", args.max_completion_length),
             "max_token_length": ("vllm_max_model_length", args.vllm_max_model_length if args.use_vllm else None),
         }
-        defaults = {"game_logs_dir": Path(args.output_dir) / "game_logs"}
+        defaults = {
+            "game_logs_dir": Path(args.output_dir) / "game_logs",
+            "chat_template_kwargs": self.chat_template_kwargs,
+        }
         self.arena = turnhall.Arena(game, config, self._tokenizer, reward, players, defaults=defaults, limits=limits)
 
     def train(self, *args: Any, **options: Any) -> Any:
@@ -83,10 +95,12 @@ class GRPOTrainer(trl.GRPOTrainer):
         model.train()  # Or TRL would take this for an evaluation.
         batch, syncs = super()._prepare_inputs(inputs), self.accelerator.sync_gradients
         passes = split_tensor_dict(batch, len(batch["advantages"]) // self.args.per_device_train_batch_size)
-        loss = 0
+        loss, router_weight = 0, self.router_aux_loss_coef
+        self.router_aux_loss_coef /= len(passes)  # Each pass adds that loss whole.
         for rows in passes:
             self.accelerator.sync_gradients = syncs and rows is passes[-1]
             loss += super(trl.GRPOTrainer, self).training_step(model, rows, num_items_in_batch)
+        self.router_aux_loss_coef = router_weight
         self._step += 1
         return loss
 
@@ -102,7 +116,7 @@ class GRPOTrainer(trl.GRPOTrainer):
         if not self._is_seeded:
             self.arena.reseed(rank, self.state.global_step)
             self._is_seeded = True
-        cohorts = self._batched.cohorts(len(range(rank, len(self.train_dataset), ranks)), self._sample)
+        cohorts = self._batched.cohorts(len(range(rank, self._cohorts, ranks)), self._sample)
         while self._sample([]) is not None:
             pass
         episodes = gather_object([episode for cohort in cohorts for episode in cohort])
@@ -149,14 +163,12 @@ class GRPOTrainer(trl.GRPOTrainer):
             [[1] * len(row.ids) for row in rows],
             self._tokenizer.pad_token_id,
         )
-        logprobs = padded([row.logprobs for row in rows], "right")
         return {
             "prompt_ids": padded(ids, "left", filler),
             "prompt_mask": padded(ones, "left"),
             "completion_ids": padded(ids, "right", filler),
             "completion_mask": padded(ones, "right"),
-            "old_per_token_logps": logprobs,
-            "sampling_per_token_logps": logprobs,
+            "old_per_token_logps": padded([row.logprobs for row in rows], "right"),
             "tool_mask": padded([row.mask for row in rows], "right"),
             "advantages": torch.tensor([row.advantage or 0.0 for row in rows], device=device),
         }

@@ -65,7 +65,10 @@ async def test_it_opens_once_takes_defaults_and_reseeds_its_cohorts_but_not_its_
         seeds.append((await arena.cohort(policy))[0].record.setup.seed)
         assert (arena.task(0), arena.settings.seed, arena.seats) == (task, 1, kuhn_poker.SEATS)
         await arena.aclose()
-    assert len(set(seeds)) == 3 and {(ask.seat, ask.trained) for ask in asks} == {("first", True), ("second", False)}
+    assert (
+        len(set(seeds)) == 3
+        and [ask.trained for ask in asks if ask.seat == "first"] == [True] * 4 + [False] + [True] * 4
+    )
     assert {ask.match_id for ask in asks} == {record.setup.match_id for record in records("logs")}
 
 

@@ -116,7 +116,11 @@ class Scheduler:
         forks: Mapping[tuple[Seat, ...], deque[Snapshot]],
     ) -> Task:
         seed = match_seed("train", env.seed, *stream, number)
-        rng, trained = random.Random(derive_seed(seed, "schedule")), trained_seats(env, self._seats, number)
+        # Runs side by side, such as a trainer's ranks, begin their rotations at other seats.
+        rng, trained = (
+            random.Random(derive_seed(seed, "schedule")),
+            trained_seats(env, self._seats, number + sum(stream)),
+        )
         lineup, waiting, starts = league.draw(env, rng), forks.get(trained), self._starts.get(trained)
         return Task(
             game=self._spec.name,

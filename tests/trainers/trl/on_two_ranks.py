@@ -1,4 +1,4 @@
-"""For torchrun: each rank trains, and saves what entered its loss and the weights that it ends with."""
+"""For `accelerate launch`: each rank trains, and saves what entered its loss and the weights that it ends with."""
 
 import json
 from pathlib import Path

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from peft import LoraConfig, PeftModel
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import turnhall
 from envs.training.rows import rows_of
@@ -52,9 +52,10 @@ def gap(model, rows):
 
 
 def on_two_ranks(*program):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1"]
+    """accelerate's flag for several processes speaks of GPUs. They stay on the CPU by `use_cpu`."""
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
     variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
-    subprocess.run([*launcher, f"--master_port={free_port()}", *program], env=variables, check=True, timeout=1800)
+    subprocess.run([*launcher, f"--main_process_port={free_port()}", *program], env=variables, check=True, timeout=1800)
 
 
 def test_each_step_samples_from_the_weights_of_the_last_and_logs_our_metrics():
@@ -96,6 +97,24 @@ def test_the_gradient_is_the_same_however_the_rows_are_split_into_passes():
         return trainer.state.log_history[0]["grad_norm"]
 
     assert 0 < gradient_norm(4) == pytest.approx(gradient_norm(1, gradient_accumulation_steps=4), rel=1e-4)
+
+
+@pytest.mark.parametrize(("accumulated", "per_generation", "iterations"), [(4, 1, 1), (2, 3, 1), (1, 1, 2)])
+def test_each_step_accumulates_as_many_batches_as_asked_for(accumulated, per_generation, iterations):
+    sizes = {"gradient_accumulation_steps": accumulated, "steps_per_generation": per_generation}
+    args = arguments(max_steps=6, num_iterations=iterations, **sizes)
+    trainer = kuhn(args, script=lambda ids: turnhall.Sampled([500, 2], [-1.0, -1.0]))
+    trainer.train()
+    assert trainer._step == 6 * accumulated and len(records("out/game_logs")) == 2 * 6 * accumulated // iterations
+
+
+def test_replies_end_with_the_turn_and_the_template_gets_trl_s_variables():
+    tiny = AutoModelForCausalLM.from_pretrained(tiny_model())
+    tiny.generation_config.eos_token_id = 0
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, eos_token="<|endoftext|>")
+    args = arguments(chat_template_kwargs={"enable_thinking": True})
+    trainer = GRPOTrainer(tiny, kuhn_poker.SPEC, args=args, processing_class=tokenizer)
+    assert trainer.eos_token_ids == [0, 2] and trainer.arena.settings.chat_template_kwargs == {"enable_thinking": True}
 
 
 @pytest.mark.parametrize("game", ["diplomacy", "hearts"])
@@ -168,7 +187,6 @@ def test_with_vllm_each_step_sends_the_weights_first_and_trains_on_its_logprobs(
     trainer.train()
     assert trainer.vllm_generation.events == ["sync", "generate"] * 2
     assert {logprob for row in trainer.trained for logprob in row.logprobs} == {0, -10.5, -11.0}
-    assert trainer.state.log_history[0]["sampling/importance_sampling_ratio/mean"] == 1
 
 
 def test_an_error_in_generation_passes_through_and_stops_the_matches():
