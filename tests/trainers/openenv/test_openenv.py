@@ -9,6 +9,7 @@ import socket
 import sys
 from contextlib import asynccontextmanager
 from functools import partial
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -190,7 +191,9 @@ async def test_the_command_serves_on_loopback_and_ends_its_matches_when_stopped(
     Path("game.yaml").write_text(json.dumps({"env": LOGGED}))
     command = [sys.executable, "-m", "turnhall.openenv", "diplomacy", "--config", "game.yaml", "--port", "0"]
     with Path("log").open("w") as log:
-        server = await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log)
+        # A shell has what it starts in the background ignore Ctrl-C.
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        server = await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log, preexec_fn=heed_ctrl_c)
     try:
         url = (await until(lambda: re.search(r"running on (\S+)", Path("log").read_text())))[1]
         assert url.startswith("http://127.0.0.1:")
