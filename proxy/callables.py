@@ -5,7 +5,7 @@ import inspect
 import logging
 import operator
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from proxy.calls import Caller, Finish, Message, Reply, Request, Served, exact_reply
@@ -15,8 +15,6 @@ from proxy.tokens.template import ChatTemplate, escaped
 log = logging.getLogger(__name__)
 
 MAX_REPLY_CHARACTERS = 1_000_000
-# A model's embeddings are often padded past its tokenizer's last id, and it can draw those too.
-_MOST_PADDING_IDS = 4096
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class CallableSampler:
             messages=escaped(request.messages),
             ids=list(request.ids) or None,
             max_tokens=request.max_tokens,
-            stop_ids=list(self._template.turn_ends if self._template else ()),
+            stop_ids=list(self._template.stop_ids if self._template else ()),
             seed=request.seed,
             match_id=caller.match_id,
             trained=caller.trained,
@@ -118,11 +116,12 @@ def _as_reply(request: Request, answer: object, template: ChatTemplate | None) -
     assert template
     if ids[: len(request.ids)] == request.ids:
         raise ValueError("its ids begin with the prompt. Give only those that were sampled")
-    if not set(template.turn_ends).isdisjoint(ids[:-1]):
+    if not set(template.stop_ids).isdisjoint(ids[:-1]):
         raise ValueError("it goes on past the id that ended it. Cut a batch's padding off")
-    if max(ids, default=0) >= template.vocabulary_size + _MOST_PADDING_IDS:
-        raise ValueError(f"it holds the id {max(ids)}, and the tokenizer has {template.vocabulary_size}")
-    is_cut_off = len(ids) == request.max_tokens and ids[-1] not in template.turn_ends
+    template.check_ids(ids)
+    is_cut_off = len(ids) == request.max_tokens and ids[-1] not in template.stop_ids
     finish = "length" if is_cut_off else answer.finish
     versions = () if answer.version is None else (str(answer.version),)
-    return exact_reply(request, text="", finish=finish, ids=ids, logprobs=logprobs, weight_versions=versions)
+    # A user's sampler may have a lower limit of its own, which is no sign that the prompt is too long.
+    reply = exact_reply(request, text="", finish="stop", ids=ids, logprobs=logprobs, weight_versions=versions)
+    return replace(reply, finish=finish)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
 from proxy.endpoint import Sampling
-from proxy.errors import Aborted, Failed, Misaligned
+from proxy.errors import Aborted, Failed, Filtered, Misaligned, PromptTooLong
 
 
 class Message(TypedDict):
@@ -31,6 +31,12 @@ _NO_LOGPROB = -9999.0
 # Half precision can round the logprob of a certain token to just above zero.
 _ROUNDING = 1e-3
 
+# Servers' finish reasons, by what they mean. Any other is a failure.
+_STOPPED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "completed", "tool_calls", "function_call"}
+_CUT_OFF = {"length", "model_length", "max_tokens", "max_output_tokens", "repetition"}
+_ABORTED = {"abort", "aborted"}
+_FILTERED = {"content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist", "prohibited_content"}
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -48,6 +54,8 @@ class Request:
     template_kwargs: Mapping[str, JsonValue] = field(default_factory=dict)
     # Further fields for the body of a chat request.
     extra: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Only requests with the same salt may share a server's prefix cache.
+    cache_salt: str = ""
     # Where in its match the prompt stands. No server is told.
     turn: str = ""
     row: int = 0
@@ -66,6 +74,8 @@ class Reply:
     reasoning: str | None = None
     reasoning_tokens: int = 0
     weight_versions: Sequence[str] = ()
+    # How many of `prompt_tokens` a host bills as cached.
+    cached_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +86,19 @@ class Served:
     replica: str
     seed: int
     retries: int
+    # With that of the attempts that failed.
     cost: float
+    # How many of the retries a filter caused.
+    filtered: int = 0
+    # Why they were needed.
+    retry_causes: Sequence[str] = ()
+
+
+class FailedCall(NamedTuple):
+    """A request that failed for good, with the name of its model."""
+
+    model: str
+    request: Request
 
 
 @dataclass(slots=True)
@@ -108,26 +130,42 @@ class Sampler(Protocol):
         """Draw one reply. Raises PromptTooLong; or GaveUp or CapReached, where there is to be no reply."""
 
 
-def read_finish(reason: str | None) -> Finish:
-    """A server's finish reason as ours. Raises a CallError if the server aborted the reply or failed."""
-    if reason == "abort":
+def read_finish(reason: str | None, sampled: int = 0, limit: int | None = None) -> Finish:
+    """A server's finish reason as ours. Raises a CallError unless the model, or our limit, ended the reply.
+
+    With that `limit`, raises PromptTooLong where fewer tokens were `sampled`: the server had lowered it.
+    """
+    # Gemini adds its own reason after a colon.
+    word = (reason or "").lower().partition(":")[0]
+    if word == "length" and limit and 0 < sampled < limit:
+        raise PromptTooLong(f"the server had room for only {sampled} of the reply's {limit} tokens")
+    if word in _STOPPED or word in _CUT_OFF:
+        return "stop" if word in _STOPPED else "length"
+    if word in _ABORTED:
         raise Aborted("the server aborted the request")
-    if reason == "error":
-        raise Failed("the server ended the reply with an error")
-    return "length" if reason in ("length", "repetition") else "stop"
+    said = f"the server ended the reply with {str(reason)[:60]!r}"
+    raise (
+        Filtered(said)
+        if word in _FILTERED
+        else Failed(said if reason else "the reply has no text and no finish reason")
+    )
 
 
 def exact_reply(
     request: Request,
     *,
     text: str,
-    finish: Finish,
+    finish: str,
     ids: Sequence[int],
     logprobs: Sequence[float | None],
     weight_versions: Sequence[str] = (),
     echoed_prompt: list[int] | None = None,
 ) -> Reply:
-    """A reply to `request.ids` that is fit to train on. What is missing is never filled in."""
+    """A reply to `request.ids` that is fit to train on. What is missing is never filled in.
+
+    `finish` is the server's own reason.
+    """
+    read_finish(finish)
     if echoed_prompt is not None and echoed_prompt != list(request.ids):
         raise Failed("the server sampled from other prompt ids than it was sent")
     if not 0 < len(ids) <= request.max_tokens or min(ids) < 0 or max(ids) > _LARGEST_ID:
@@ -136,5 +174,9 @@ def exact_reply(
     if not len(ids) == len(logprobs) == len(usable):
         rule = "each id needs one that is finite and at most 0"
         raise Misaligned(f"the reply has {len(ids)} ids but {len(usable)} usable logprobs of {len(logprobs)}; {rule}")
-    versions = tuple(dict.fromkeys(weight_versions))
+    # A server that takes no stop ids samples on past the end of the turn, and invents the next.
+    if ends := [ids.index(end) + 1 for end in request.stop_ids if end in ids]:
+        text = text if min(ends) == len(ids) else ""
+        ids, usable, finish = ids[: min(ends)], usable[: min(ends)], "stop"
+    versions, finish = tuple(dict.fromkeys(weight_versions)), read_finish(finish, len(ids), request.max_tokens)
     return Reply(text, finish, len(request.ids), len(ids), ids, usable, weight_versions=versions)

@@ -3,8 +3,8 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +15,7 @@ from pydantic import (
     JsonValue,
     SecretStr,
     field_validator,
+    model_validator,
 )
 
 from proxy.errors import SetupError
@@ -50,11 +51,15 @@ def _check_url(url: str) -> str:
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Url = Annotated[str, AfterValidator(_check_url)]
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - that one can raise
-ReasoningEffort = Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh"], AnyCase]
+ReasoningEffort = Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], AnyCase]
 ServerType = Annotated[Literal["vllm", "sglang", "llamacpp", "openai", "local"], AnyCase]
 
 UNNAMED_MODEL = "default"
 _LOCAL_BATCH = 16
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+# For a deployment's URL that names none: the last dated version that is no preview.
+_AZURE_VERSION = "2024-10-21"
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Sampling(Settings):
@@ -88,6 +93,25 @@ class Sampling(Settings):
         return [name for name, value in changed.items() if (name, value) != ("top_k", 0)]
 
 
+class FamilySettings(Settings):
+    """What a model's entry says of its family. Each part that is left unset is learnt from its tokenizer."""
+
+    thinking_opens: str | None = Field(None, min_length=1)
+    thinking_closes: str | None = Field(None, min_length=1)
+    answer_opens: str | None = Field(None, min_length=1)
+    starts_thinking: bool | None = None
+    turn_ends: Annotated[tuple[str, ...], BeforeValidator(lambda ends: [ends] if isinstance(ends, str) else ends)] = ()
+    system_role: bool | None = None
+    thinking_switch: str | None = Field(None, min_length=1)
+    effort_switch: str | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _markers_come_in_pairs(self) -> Self:
+        if bool(self.thinking_opens) != bool(self.thinking_closes):
+            raise ValueError("give both thinking_opens and thinking_closes, or neither")
+        return self
+
+
 class Endpoint(Settings):
     """The settings of one replica of a model: its address, its key, its limits and its prices."""
 
@@ -99,12 +123,25 @@ class Endpoint(Settings):
     """vllm, sglang, llamacpp, openai (text only) or local (in this process). Unset: detected."""
     tokenizer_name: str | None = None
     """The model's tokenizer, where it has another name than the model."""
+    family: FamilySettings = FamilySettings()
+    """Overrides of what is learnt from the tokenizer: thinking_opens, thinking_closes, answer_opens, starts_thinking,
+    turn_ends, system_role, thinking_switch and effort_switch."""
+    api: Annotated[Literal["chat", "responses"], AnyCase] | None = None
+    """For a hosted model: `chat` or `responses`. Unset: chat, unless the host asks for the other."""
+    api_version: str | None = Field(None, pattern=r"^[\w.-]+$")
+    """Azure's api-version, which base_url may also hold."""
     api_key: SecretStr = SecretStr("")
     """The key. Other users of the machine can see a flag, so prefer api_key_env or api_key_file."""
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The environment variable that holds the key."""
     api_key_file: UserPath | None = None
     """A file that holds the key. A new key in it is picked up during a run."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """Further headers for every request. Their values count as secrets."""
+    proxy: SecretStr | None = None
+    """An HTTP proxy to go through, such as http://proxy:3128. Unset: that of HTTPS_PROXY or HTTP_PROXY."""
+    ca_bundle: UserPath | None = None
+    """A PEM file of the certificate authorities to trust. Unset: the system's."""
     timeout: float = Field(1200, gt=0)
     """Seconds that one request may take."""
     num_max_requests_at_once: int = Field(512, ge=1)
@@ -118,17 +155,55 @@ class Endpoint(Settings):
     sampling: Sampling = Sampling()
     """temperature, top_p, top_k, min_p, the three penalties and seed. Null leaves a field out."""
     reasoning_effort: ReasoningEffort | None = None
-    """Sent with chat requests: none, minimal, low, medium, high or xhigh."""
+    """For the chat template or the host: none, minimal, low, medium, high, xhigh or max."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
     """Further fields for the body of every request."""
     input_price_per_million: float = Field(0, ge=0)
     """The price of a million prompt tokens, for max_cost."""
+    cached_input_price_per_million: float | None = Field(None, ge=0)
+    """The price of a million prompt tokens that the host had cached. Unset: that of any prompt token."""
     output_price_per_million: float = Field(0, ge=0)
     """The price of a million reply tokens, reasoning included."""
     adapter: Annotated[Literal["newest"], AnyCase] | None = None
     """`newest`: sample from the model's LoRA adapter named step_N with the highest N, on vLLM or SGLang."""
     weights_dir: UserPath | None = None
     """For `local`: the folder whose newest step-N.safetensors is loaded before each batch."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_azure_s_portal_shows_it(cls, entry: Any) -> Any:
+        """Take a URL that ends in a route or an api-version, and name the version that a deployment's URL needs."""
+        if not isinstance(entry, dict) or not isinstance(entry.get("base_url"), str):
+            return entry
+        url, _, query = entry["base_url"].strip().partition("?")
+        versions = parse_qs(query, keep_blank_values=True)
+        if versions.keys() - {"api-version"}:
+            return entry
+        version = versions.get("api-version", [_AZURE_VERSION if "/openai/deployments/" in url else None])[0]
+        if (version or entry.get("api_version")) and not urlsplit(url).path.strip("/"):
+            url = f"{url.rstrip('/')}/openai"
+        api = "responses" if url.endswith("/responses") else None
+        implied = {name: value for name, value in (("api_version", version), ("api", api)) if value}
+        return implied | entry | {"base_url": url.removesuffix("/chat/completions").removesuffix("/responses")}
+
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _headers_can_be_sent(cls, headers: object) -> object:
+        if not isinstance(headers, dict):
+            return headers
+        texts = {name: str(value) if isinstance(value, int | float) else value for name, value in headers.items()}
+        for name, value in texts.items():
+            is_one_line = not isinstance(value, str) or (value.isascii() and value.isprintable())
+            if not (_HEADER_NAME.fullmatch(str(name)) and is_one_line):
+                raise ValueError("write each as `Name: value`, on one line of ASCII text")
+        return texts
+
+    @field_validator("proxy")
+    @classmethod
+    def _proxy_is_a_url(cls, proxy: SecretStr | None) -> SecretStr | None:
+        if proxy and not re.fullmatch(rf"https?://([^\s/]+@)?{HOST_AND_PORT.pattern}/?", proxy.get_secret_value()):
+            raise ValueError("write a whole URL, such as http://proxy:3128")
+        return proxy or None
 
     @field_validator("base_url", "tokenizer_name", mode="before")
     @classmethod
@@ -143,11 +218,23 @@ class Endpoint(Settings):
     @field_validator("base_url")
     @classmethod
     def _bare_host_means_v1(cls, url: str | None) -> str | None:
-        return f"{url}/v1" if url and not urlsplit(url).path else url
+        if not url or (parts := urlsplit(url)).path:
+            return url
+        return f"{url}/openai/v1" if str(parts.hostname).endswith(_AZURE_HOSTS) else f"{url}/v1"
 
     @property
     def label(self) -> str:
         return self.base_url or "local"
+
+    @property
+    def is_azure(self) -> bool:
+        return bool(self.api_version) or str(urlsplit(self.label).hostname).endswith(_AZURE_HOSTS)
+
+    def price_of(self, read: float, cached: float, written: float) -> float:
+        """The price of so many tokens. Those that were `cached` are among those that were `read`."""
+        full, reduced = self.input_price_per_million, self.cached_input_price_per_million
+        of_prompt = (read - cached) * full + cached * (full if reduced is None else reduced)
+        return (of_prompt + written * self.output_price_per_million) / 1e6
 
     @property
     def slots(self) -> int:

@@ -25,7 +25,13 @@ class TemplateRefused(SetupError):
     """The model's chat template will not render these messages."""
 
 
-class CallError(Exception):
+class Billed(Exception):
+    """The base of the errors that a host may have charged for."""
+
+    cost = 0.0
+
+
+class CallError(Billed):
     """One attempt at a call failed."""
 
     def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
@@ -42,10 +48,14 @@ class TimedOut(Failed):
     """The server gave no answer in time."""
 
 
+class Unreadable(Failed):
+    """A reply has not the shape of its route."""
+
+
 class Misaligned(Failed):
     """A reply's ids and logprobs do not line up.
 
-    This spends an attempt but does not count against the replica, and the call is sampled again with a new seed.
+    This spends an attempt, and the call is sampled again with a new seed.
     """
 
 
@@ -53,8 +63,20 @@ class Refused(CallError):
     """The server rejected the request. This spends an attempt."""
 
 
+class Filtered(CallError):
+    """A host's filter stopped this prompt or its reply, or the model refused. The replica is as good as before."""
+
+
+class WrongModel(Failed):
+    """A reply shows that the replica has another tokenizer than ours. It rests at once."""
+
+
 class Down(CallError):
     """The replica is unreachable, paused or locked. It rests, and the call waits."""
+
+
+class LacksAdapter(Down):
+    """The replica is up, but without the adapter that should be sampled from."""
 
 
 class RateLimited(CallError):
@@ -65,7 +87,7 @@ class Aborted(CallError):
     """The server dropped the request, as for a weight update. The call is sampled again."""
 
 
-class PromptTooLong(Exception):
+class PromptTooLong(Billed):
     """The prompt does not fit, and must shed something. No retry would help."""
 
 
@@ -73,8 +95,11 @@ class CapReached(Exception):
     """The spending cap allows no new call. The match stops, and can go on later."""
 
 
-class GaveUp(Exception):
+class GaveUp(Billed):
     """Attempts or patience ran out, which makes the match void."""
+
+    # How many of the attempts a filter stopped.
+    filtered = 0
 
 
 class CallableFailed(GaveUp):

@@ -4,6 +4,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from proxy.endpoint import Endpoint
+from proxy.routing.connect import connect_replicas
+from proxy.routing.pool import Pool
 from tests.support.fake_endpoint import FakeEndpoint
 from tests.support.servers import RolloutServer
 
@@ -43,3 +46,18 @@ def rollout():
     server = RolloutServer().start()
     yield server
     server.stop()
+
+
+@pytest.fixture
+async def pool_of():
+    """Makes a connected pool from endpoint entries, and closes it afterwards."""
+    made = []
+
+    async def make(*entries, wants_ids=True, patience=60):
+        endpoints = [Endpoint.model_validate(entry) for entry in entries]
+        made.append(Pool("model", await connect_replicas("model", endpoints, wants_ids=wants_ids), patience))
+        return made[-1]
+
+    yield make
+    for pool in made:
+        await pool.close()

@@ -79,7 +79,7 @@ def _pairs(spec: GameSpec[Any], first: Path, second: Path, opened: Mapping[Path,
         why = "; ".join(differences("", old.schedule, new.schedule)) or "one has too few finished matches"
         raise SetupError(f"{first} and {second} have no match in common: {why}. Evaluate both with one seed and seats.")
     older, newer = sorted((first, second), key=lambda path: opened[path][0].revision)
-    for change in corrections_between(opened[older][0], EvaluationFolder(older).config(), opened[newer][0]):
+    for change in corrections_between(opened[older][0], EvaluationFolder(older), opened[newer][0]):
         log.warning(
             "%s was played before a correction, and %s after it: %s. Part of any difference may be due to that, "
             "so evaluate the older one again.",

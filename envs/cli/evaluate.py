@@ -49,6 +49,8 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
         log.warning("%s", warning)
     if len(metrics["weight_versions"]) > 1:
         log.warning("The policy's weights changed meanwhile: %s.", ", ".join(metrics["weight_versions"]))
+    if metrics["num_filtered"]:
+        log.warning("A filter or a refusal stopped %d attempt(s) at a call. None is scored.", metrics["num_filtered"])
     overall = metrics["results"]["all"]
     if overall["num_void"]:
         log.warning("%d void match(es) are not scored. Run this again to try them once more.", overall["num_void"])

@@ -13,13 +13,13 @@ from envs.core.game import Seat, Standing
 from envs.core.players import call_of
 from envs.core.record import Call, Move, Start, Step
 from envs.core.recorder import Recorder
-from envs.core.replies import after_thinking
 from envs.core.seeds import sampling_seed
 from envs.core.shared_calls import SharedCalls
 from proxy.calls import Messages, Request
 from proxy.errors import SetupError
 from proxy.tokens.chat import Model
 from proxy.tokens.conversations import Conversations, Draft
+from proxy.tokens.thinking import THINK
 
 # Plays one match to its standings. Raises GaveUp to make it void.
 Driver = Callable[["DrivenMatch"], Coroutine[Any, Any, Mapping[Seat, Standing]]]
@@ -77,7 +77,7 @@ class DrivenMatch:
         name = self._player(seat)
         is_policy = seat in setup.policy_seats
         if seat not in self._conversations:
-            grow = is_policy and self.config.env.transcript == "grow"
+            grow = is_policy and self.config.env.transcript != "fresh"
             self._conversations[seat] = Conversations(self._models[name], setup.caller(seat), grow=grow)
         chats = self._conversations[seat]
         seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
@@ -113,10 +113,12 @@ class DrivenMatch:
     def _answer(self, call: Call, draft: Draft | None = None) -> Answer:
         """A call as an answer, less its thinking.
 
-        Thinking is set apart only where it was turned on: otherwise such tags are the asker's own format.
+        `<think>` is set apart only where the model thinks in it: otherwise such tags are the asker's own format.
         """
-        thinks = call.thinking_opened or self.config.env.template_kwargs["enable_thinking"]
-        text = after_thinking(call.reply, opened=call.thinking_opened) if thinks else call.reply
+        model = self._models[call.model]
+        always = model.family.markers == THINK and model.family.lacks_switch
+        thinks = always or call.thinking_opened or bool(model.family.variables.get("enable_thinking"))
+        text = model.answer_in(call.reply, opened=call.thinking_opened, think_tags=thinks)
         if text == call.reply:
             return Answer(call, text, call.reasoning, draft)
         return Answer(call, text.lstrip(), "".join(call.reply.rsplit(text, 1)).strip() if text else call.reply, draft)

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from envs.core.game import Decision, Reading, Seat
 from envs.core.record import Call, Tokens
 from envs.core.recorder import Recorder
-from envs.core.replies import after_thinking
 from envs.core.shared_calls import SharedCalls
 from proxy.calls import SEED_RANGE, Messages, Reply
 from proxy.tokens.chat import Chat, Exchange, Model
@@ -58,13 +57,14 @@ class ModelPlayer:
 
     def __init__(self, model: Model, place: Place) -> None:
         setup = place.recorder.setup
+        self._model = model
         self._place = place
         self._shared = None if place.is_policy else place.shared
         self._chat = Chat(model, setup.caller(place.seat), grow=place.grow and place.is_policy)
 
     async def act(self, decision: Decision[Any], turn: str, seed: int) -> Play:
         call = self._paid_for(turn) or await self._call(decision, turn, seed % SEED_RANGE)
-        return Play(decision.read(after_thinking(call.reply, opened=call.thinking_opened)), call)
+        return Play(decision.read(self._model.answer_in(call.reply, opened=call.thinking_opened)), call)
 
     def _paid_for(self, turn: str) -> Call | None:
         """The call that an earlier run made at this turn, where a match is resumed."""
@@ -100,6 +100,8 @@ def call_of(exchange: Exchange, seat: Seat, turn: str, model: str, *, trained: b
         replica=served.replica,
         seed=served.seed,
         retries=served.retries,
+        retry_causes=tuple(served.retry_causes),
+        filtered=served.filtered,
         row=exchange.row,
         messages=list(exchange.messages),
         shed=exchange.shed,

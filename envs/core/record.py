@@ -88,6 +88,9 @@ class Call(Stored):
     replica: str = ""
     seed: int
     retries: int = 0
+    # Why those were needed, and how many of them a host's filter or a refusal caused.
+    retry_causes: tuple[str, ...] = ()
+    filtered: int = 0
     # Another match of the cohort made this call, and its cost stands there.
     shared: bool = False
     row: int = 0
@@ -163,6 +166,9 @@ class End(Stored):
     reason: str = ""
     # It is void only because an async reward could not score it.
     reward_failed: bool = False
+    # Of the call that made it void: what its attempts cost, and how many a filter or a refusal stopped.
+    cost: float = 0
+    filtered: int = 0
     outcomes: dict[Seat, Outcome] = Field(default_factory=dict)
     # Where the horizon came before the game's end: what a later cohort can start from.
     snapshot: Snapshot | None = None
@@ -222,6 +228,10 @@ class Record:
     @property
     def policy_calls(self) -> list[Call]:
         return [call for call in self.calls if call.seat in self.setup.policy_seats]
+
+    @property
+    def cost(self) -> float:
+        return sum(call.cost for call in self.calls) + (self.end.cost if self.end else 0)
 
     @property
     def void(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from envs.core.disk import DISK, Disk
 from envs.core.game import Seat
 from envs.core.record import Call, End, Event, Record, Setup, Start, Step, Stored, Tally, read_event
+from proxy.calls import FailedCall
 from proxy.errors import SetupError
 
 
@@ -20,6 +21,8 @@ class Recorder:
         self.setup = setup
         self.tally = Tally()
         self.end: End | None = None
+        # The request that made the match void, if one did.
+        self.failed_call: FailedCall | None = None
         self._path = path
         self._disk = disk
         self._earlier = earlier or Record(setup)

@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 
-_THINKING_OPENS = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
-_THINKING_CLOSES = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+from proxy.tokens.thinking import after_thinking as after_thinking
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +34,6 @@ def last_block(answer: str, tag: str) -> Block:
     *before, rest = opens.split(answer)
     text, *after = closes.split(rest, maxsplit=1)
     return Block(text, bool(before), bool(after), any(map(closes.search, before[1:])))
-
-
-def after_thinking(reply: str, *, opened: bool = False) -> str:
-    """What follows the model's thinking; nothing if it never closed. `opened`: the template began it."""
-    *thinking, answer = _THINKING_CLOSES.split(reply)
-    if opened and not thinking:
-        return ""
-    return _THINKING_OPENS.split(answer, maxsplit=1)[0]
 
 
 def one_line(text: str, limit: int) -> str:

@@ -12,6 +12,9 @@ from envs.core.record import Call
 from envs.core.tasks import cancel_all
 from proxy.errors import CallableFailed
 
+# What a call took stands in the match that made it.
+_AS_SHARED = {"shared": True, "cost": 0.0, "retries": 0, "retry_causes": (), "filtered": 0}
+
 
 class SharedCalls:
     """One cohort's calls to opponent models. A call that several of its matches would make is made once."""
@@ -46,7 +49,7 @@ class SharedCalls:
                 raise
             # Nothing has tried it again, and one bad answer must not make the whole cohort void.
             return await self.ask(seed, question, sample)
-        return call if first else call.model_copy(update={"shared": True, "cost": 0.0, "retries": 0})
+        return call if first else call.model_copy(update=_AS_SHARED)
 
     async def aclose(self) -> None:
         await cancel_all({*self._open, *self._calls.values()})

@@ -4,13 +4,23 @@ An evaluation stores its `revision`: how many of these there were when it was la
 touches still opens, but it is not extended, and not compared without a warning. Add new ones at the end.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from envs.core.record import Call
 from envs.evaluation.identity import Identity
 from proxy.endpoint import UNNAMED_MODEL
+from proxy.tokens.thinking import OTHER_MARKERS
+
+
+class Contents(Protocol):
+    """What an evaluation's folder holds beside its identity."""
+
+    def config(self) -> dict[str, Any]: ...
+
+    def calls(self) -> Iterator[Call]: ...
 
 
 @dataclass(frozen=True)
@@ -19,16 +29,34 @@ class Correction:
 
     # What is different since, for the user.
     change: str
-    # Whether it bears on an older evaluation, given that one's identity and stored config, and a newer identity.
-    touches: Callable[[Identity, Mapping[str, Any], Identity], bool]
+    # Whether it bears on an older evaluation, given that one's identity and contents, and a newer identity.
+    touches: Callable[[Identity, Contents, Identity], bool]
 
 
-def _missed_the_served_tokenizer(old: Identity, old_config: Mapping[str, Any], new: Identity) -> bool:
-    name, entries = old.policy.get("model_name", ""), old_config.get("openai") or [{}]
+def _missed_the_served_tokenizer(old: Identity, contents: Contents, new: Identity) -> bool:
+    name, entries = old.policy.get("model_name", ""), contents.config().get("openai") or [{}]
     named = old.policy.get("tokenizer_name") or entries[0].get("tokenizer_name") or "/" in name or Path(name).is_dir()
     return (
         old.transcript == "fresh" and not named and new.tokenizer is not None and name in (UNNAMED_MODEL, new.tokenizer)
     )
+
+
+def _missed_a_quirk_of_the_template(old: Identity, _contents: Contents, new: Identity) -> bool:
+    return bool(new.template_quirks) and old.policy.get("model_name") == new.policy.get("model_name")
+
+
+def _misread_a_reply(old: Identity, contents: Contents, _new: Identity) -> bool:
+    players = [old.policy, *(player for lineup in old.opponents.values() for player in lineup)]
+    limits = [player["max_reply_tokens"] for player in players if player.get("max_reply_tokens")]
+
+    def is_misread(call: Call) -> bool:
+        has_thinking = any(markers.opens in call.reply or markers.closes in call.reply for markers in OTHER_MARKERS)
+        is_empty = call.finish == "stop" and not (call.reply or call.reasoning or call.tokens)
+        had_no_room = call.finish == "length" and 0 < call.reply_tokens + call.reasoning_tokens < min(limits)
+        is_underbilled = call.cost > 0 and call.reasoning_tokens > call.reply_tokens
+        return has_thinking or is_empty or had_no_room or is_underbilled
+
+    return bool(limits) and any(map(is_misread, contents.calls()))
 
 
 CORRECTIONS = (
@@ -37,12 +65,21 @@ CORRECTIONS = (
         "where it used to get chat text, afresh at each decision",
         _missed_the_served_tokenizer,
     ),
+    Correction(
+        "the policy now stops at its template's end of turn, and thinking_mode and reasoning_effort reach its template",
+        _missed_a_quirk_of_the_template,
+    ),
+    Correction(
+        "thinking in other markers than <think> is no longer played, a host's failure or a lack of room is no longer "
+        "scored, and reasoning that is billed apart now counts",
+        _misread_a_reply,
+    ),
 )
 REVISION = len(CORRECTIONS)
 
 
-def corrections_between(old: Identity, old_config: Mapping[str, Any], new: Identity) -> list[str]:
+def corrections_between(old: Identity, contents: Contents, new: Identity) -> list[str]:
     """What was corrected after `old` was played and before `new` was, so far as it bears on them."""
-    known = [each.change for each in CORRECTIONS[old.revision : new.revision] if each.touches(old, old_config, new)]
+    known = [each.change for each in CORRECTIONS[old.revision : new.revision] if each.touches(old, contents, new)]
     unknown = new.revision > max(old.revision, REVISION)
     return known + ["a later release than this one has changed something; upgrade turnhall to learn what"] * unknown

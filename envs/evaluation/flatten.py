@@ -48,7 +48,7 @@ def _matches(record: Record) -> Iterator[Flat]:
 def _calls(record: Record) -> Iterator[Flat]:
     for call in record.calls:
         texts = {"prompt": call.messages[-1]["content"], "weight_versions": ",".join(call.weight_versions)}
-        yield call.model_dump(exclude=_NOT_OF_A_CALL) | texts
+        yield call.model_dump(exclude=_NOT_OF_A_CALL) | texts | {"retry_causes": "; ".join(call.retry_causes)}
 
 
 def _moves(record: Record) -> Iterator[Flat]:

@@ -4,7 +4,7 @@ import fcntl
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from ruamel.yaml import YAML
 
 from envs.core.config.yaml_text import read_yaml_file
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
-from envs.core.record import Record, Setup, read_record
+from envs.core.record import Call, Record, Setup, read_record
 from envs.core.spec import GameSpec
 from envs.evaluation.corrections import REVISION, corrections_between
 from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
 from proxy.errors import SetupError
+from proxy.redaction import redacted
 
 _IDENTITY = "evaluation.json"
 _CONFIG = "evaluate_config.yaml"
@@ -83,6 +84,9 @@ class EvaluationFolder:
         old = self.identity()
         if old is None:
             return new
+        # An earlier release stored some settings that now count as secrets.
+        opponents = {label: [*map(redacted, lineup)] for label, lineup in old.opponents.items()}
+        old = old.model_copy(update={"policy": redacted(old.policy), "opponents": opponents})
         unlike = rule_differences(spec, old, new)
         for name in ("policy", "opponents", "schedule"):
             unlike += differences(name, getattr(old, name), getattr(new, name))
@@ -96,7 +100,7 @@ class EvaluationFolder:
             return
         if old.revision > REVISION:
             raise SetupError(f"{self.path} was played by a later release, which has corrected it. Upgrade turnhall.")
-        if changes := corrections_between(old, self.config(), new):
+        if changes := corrections_between(old, self, new):
             raise self._holds_another(f"it was begun before a correction: {change}" for change in changes)
         unlike = list(differences("the policy's transcript", old.transcript or new.transcript, new.transcript))
         if old.revision and bool(old.tokenizer) != bool(new.tokenizer):
@@ -126,6 +130,13 @@ class EvaluationFolder:
         if not begun:  # Killed while its first line was being written.
             path.unlink()
         return read_record(path) if begun else None
+
+    def calls(self) -> Iterator[Call]:
+        """The calls of its finished matches."""
+        for path in sorted((self.path / "records").glob("*.jsonl")):
+            with suppress(SetupError):  # Playing on or replaying will name a damaged one.
+                record = read_record(path)
+                yield from record.calls if record.finished else ()
 
     def samples(self) -> list[Sample]:
         path = self.path / SAMPLES_FILE

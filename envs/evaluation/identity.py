@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from envs.core.config.own_settings import is_secret, public_names
+from envs.core.config.own_settings import public_names
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
 from envs.core.record import Stored
 from envs.core.spec import GameSpec
 from proxy.endpoint import UNNAMED_MODEL
+from proxy.redaction import is_secret
 
 # What identifies a model. Not its address, keys, limits or prices: those may change between two sittings.
 _OF_A_MODEL = ("model_name", "max_reply_tokens", "sampling", "reasoning_effort", "extra_body", "adapter", "weights_dir")
@@ -32,6 +33,7 @@ class Identity(Stored):
     # These are filled in once the policy has been connected. See corrections.py for `revision`.
     transcript: str | None = None
     tokenizer: str | None = None
+    template_quirks: tuple[str, ...] = ()
     revision: int = 0
 
 
@@ -58,6 +60,8 @@ def identity_of(
             entry = (public["openai"] if name == POLICY else public["models"][name])[0]
             facts = {key: entry[key] for key in _OF_A_MODEL}
             facts |= {"max_reply_tokens": entry["max_reply_tokens"] or env["max_reply_tokens"]}
+            if stated := {part: value for part, value in entry["family"].items() if value not in (None, [])}:
+                facts["family"] = stated
             if entry["model_name"] == UNNAMED_MODEL:
                 facts["base_url"] = entry["base_url"]
         if name == POLICY:

@@ -34,6 +34,6 @@ def sample_of(record: Record) -> Sample:
         **outcome.measures(),
         "avg_tokens": float(sum(count for own, count in tokens if own)),
         "avg_opponent_tokens": float(sum(count for own, count in tokens if not own)),
-        "avg_cost": float(sum(call.cost for call in record.calls)),
+        "avg_cost": float(record.cost),
     }
     return Sample.model_validate(about | {"status": "finished", "score": outcome.score, "measures": measures})

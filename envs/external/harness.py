@@ -54,7 +54,8 @@ class Harnesses:
             scores = await asyncio.to_thread(read_scores, folder, env.scorer, match.setup.policy_seats)
         except (GaveUp, SetupError) as error:
             keep = True
-            raise type(error)(f"{str(error).rstrip('.')}. The harness's output is in {folder / OUTPUT}") from None
+            error.args = (f"{str(error).rstrip('.')}. The harness's output is in {folder / OUTPUT}",)
+            raise
         finally:
             if not keep:
                 shutil.rmtree(folder, ignore_errors=True)

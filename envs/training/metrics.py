@@ -41,6 +41,7 @@ def add_model_conduct(ratios: Ratios, record: Record) -> None:
     for call in record.calls:
         ratios.add(f"models/{call.model}/cut_off_rate", call.finish == "length")
         ratios.add(f"models/{call.model}/shed_rate", call.shed > 0)
+        ratios.add(f"models/{call.model}/filtered_rate", call.filtered > 0)
         ratios.add(f"models/{call.model}/reasoning_rate", call.reasoning is not None)
         ratios.add(f"models/{call.model}/avg_reply_tokens", call.reply_tokens)
         ratios.add(f"models/{call.model}/avg_reasoning_tokens", call.reasoning_tokens)

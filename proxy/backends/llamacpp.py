@@ -1,9 +1,27 @@
 """llama.cpp's native /completion route."""
 
+from contextlib import suppress
+from urllib.parse import urlencode
+
 from pydantic import BaseModel, Field
 
-from proxy.backends.openai import SelfHostedBackend
+from proxy.backends.self_hosted import SelfHostedBackend, Tokenized
 from proxy.calls import Reply, Request, exact_reply
+from proxy.errors import CallError
+
+_FINISHES = {"limit": "length", "word": "stop"}
+
+
+class _Settings(BaseModel):
+    """The settings of one of the server's slots."""
+
+    n_ctx: int
+
+
+class _Properties(BaseModel):
+    """The reply from /props."""
+
+    default_generation_settings: _Settings
 
 
 class _Probability(BaseModel):
@@ -29,6 +47,17 @@ class LlamaCppBackend(SelfHostedBackend):
     kind = "llamacpp"
     temperature_fix = "use temperature 1, since llama.cpp has no flag for it"
 
+    async def describe(self) -> None:
+        await super().describe()
+        if self.context_length is None:  # A router lists no context, and loads a model when it is first asked of.
+            with suppress(CallError):
+                url = f"{self.http.root}/props?{urlencode({'model': self.model_name})}"
+                self.context_length = (await self.http.fetch(url, _Properties)).default_generation_settings.n_ctx
+
+    async def tokenize(self, text: str) -> list[int]:
+        body = {"model": self.model_name, "content": text}
+        return (await self.http.fetch(f"{self.http.root}/tokenize", Tokenized, body)).tokens
+
     async def generate(self, request: Request) -> Reply:
         sampling = request.sampling.explicit(request.seed)
         if "repetition_penalty" in sampling:
@@ -38,6 +67,7 @@ class LlamaCppBackend(SelfHostedBackend):
         body = {
             **self.endpoint.extra_body,
             **sampling,
+            "model": self.model_name,
             "prompt": request.ids,
             "n_predict": request.max_tokens,
             "n_probs": 1,
@@ -50,7 +80,7 @@ class LlamaCppBackend(SelfHostedBackend):
         return exact_reply(
             request,
             text=completion.content,
-            finish="length" if completion.stop_type == "limit" else "stop",
+            finish=_FINISHES.get(completion.stop_type, completion.stop_type),
             ids=completion.tokens,
             logprobs=[entry.logprob for entry in scored] if aligned else (),
             echoed_prompt=None if completion.tokens_evaluated == len(request.ids) else [],

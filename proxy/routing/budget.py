@@ -21,6 +21,9 @@ class Budget:
     def exhausted(self) -> bool:
         return self.cap is not None and self.spent >= self.cap
 
+    def add(self, cost: float) -> None:
+        self.spent += cost
+
     async def admit(self) -> None:
         """Return once a call may start. Raises CapReached if none may."""
         if self.exhausted:
@@ -30,4 +33,4 @@ class Budget:
 def cost_of(endpoint: Endpoint, request: Request, reply: Reply) -> float:
     read = reply.prompt_tokens or sum(len(message["content"]) for message in request.messages) / _CHARACTERS_A_TOKEN
     written = reply.reply_tokens or len(reply.text + (reply.reasoning or "")) / _CHARACTERS_A_TOKEN
-    return (read * endpoint.input_price_per_million + written * endpoint.output_price_per_million) / 1e6
+    return endpoint.price_of(read, reply.cached_tokens, written)

@@ -6,9 +6,22 @@ from collections.abc import Sequence
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from proxy.endpoint import Endpoint
-from proxy.errors import Aborted, CallError, Failed, RateLimited, Refused, SetupError, TextOnly, TimedOut, Unreachable
+from proxy.errors import (
+    Aborted,
+    CallError,
+    Failed,
+    PromptTooLong,
+    RateLimited,
+    Refused,
+    SetupError,
+    TextOnly,
+    TimedOut,
+    Unreachable,
+)
+from proxy.routing.expected import Expected
 from proxy.routing.pool import close_all
 from proxy.routing.replica import Replica
+from proxy.tokens.template import ChatTemplate
 
 
 async def connect_replicas(
@@ -17,10 +30,16 @@ async def connect_replicas(
     *,
     wants_ids: bool,
     need_all: bool = False,
-    context_needed: int = 0,
+    expected: Expected | None = None,
 ) -> list[Replica]:
-    """Probe each endpoint. One that is down rests, unless `need_all`; one that is set up wrong is refused."""
-    replicas = [Replica(endpoint, wants_ids=wants_ids, context_needed=context_needed) for endpoint in endpoints]
+    """A replica for each endpoint, connected as by `connect`."""
+    expected = expected or Expected()
+    replicas = [Replica(endpoint, wants_ids=wants_ids, expected=expected) for endpoint in endpoints]
+    return await connect(name, replicas, need_all=need_all)
+
+
+async def connect(name: str, replicas: list[Replica], *, need_all: bool = False) -> list[Replica]:
+    """Probe each replica. One that is down rests, unless `need_all`; one that is set up wrong is refused."""
     try:
         outcomes = await asyncio.gather(*map(first_contact, replicas))
         faults = {replica: fault for replica, fault in zip(replicas, outcomes, strict=True) if fault}
@@ -40,6 +59,24 @@ async def connect_replicas(
     return replicas
 
 
+async def check_tokenizers(name: str, replicas: Sequence[Replica], template: ChatTemplate) -> None:
+    """Hold a model's replicas to its tokenizer from now on. Raises SetupError if one has another."""
+
+    async def check(replica: Replica) -> None:
+        replica.expected.template = template
+        try:
+            if not replica.resting:
+                await replica.check_tokenizer()
+        except CallError as error:
+            replica.rest(error)
+        except SetupError as error:
+            raise SetupError(f"Cannot use {name}. {replica.label}: {error}.") from None
+
+    for outcome in await asyncio.gather(*map(check, replicas), return_exceptions=True):
+        if outcome:
+            raise outcome
+
+
 async def first_contact(replica: Replica) -> CallError | SetupError | None:
     """Connect a replica, and give what keeps it from being used, if anything."""
     retrying = AsyncRetrying(
@@ -50,11 +87,16 @@ async def first_contact(replica: Replica) -> CallError | SetupError | None:
     )
     try:
         await retrying(replica.connect)
+    except PromptTooLong as error:
+        return SetupError(f"{error} (raise the server's own limit on a reply)")
     except (CallError, SetupError) as error:
         # A server that has told us its type is there, even if it is paused or busy just now.
         busy = isinstance(error, RateLimited | Aborted) or getattr(error, "status", None) == 503
-        if busy and replica.described:
+        # One that may yet be sent ids must first be checked against the tokenizer.
+        if busy and replica.described and not replica.expected.template:
             return None
+        if getattr(error, "status", None) == 402:
+            return SetupError(f"{error} (top up its balance)")
         if isinstance(error, Refused) or getattr(error, "status", None) in (401, 403, 404):
             return SetupError(f"{error} (check its base_url, model_name, server_type and sampling)")
         return error

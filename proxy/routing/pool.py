@@ -9,27 +9,38 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from proxy.backends.base import Backend
-from proxy.calls import SEED_RANGE, Caller, Request, Served
+from proxy.calls import SEED_RANGE, Caller, FailedCall, Request, Served
 from proxy.endpoint import Endpoint
 from proxy.errors import (
     Aborted,
     CallError,
     Failed,
+    Filtered,
     GaveUp,
     Misaligned,
+    PromptTooLong,
     Refused,
 )
 from proxy.routing.budget import Budget, cost_of
+from proxy.routing.expected import Expected
 from proxy.routing.queue import SlotQueue
 from proxy.routing.replica import Replica
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 6
+# A filter that has stopped a prompt twice will do so again, and each try may be billed.
+_FILTERED_ATTEMPTS = 2
 _ABORTS_TO_WARN = 3
 _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 10
 _JITTER = random.SystemRandom()
+
+
+class CallFailed(GaveUp):
+    """A call to a pool failed for good."""
+
+    call: FailedCall
 
 
 @dataclass(slots=True)
@@ -39,6 +50,9 @@ class _Failures:
     count: int = 0
     attempts_spent: int = 0
     aborts: int = 0
+    filtered: int = 0
+    cost: float = 0
+    causes: tuple[str, ...] = ()
     first_at: float = 0
     last_replica: Replica | None = None
 
@@ -65,10 +79,16 @@ class Pool:
         self._patience = patience
         self._budget = budget or Budget()
         self._leaving: list[Replica] = []
+        for replica in replicas:
+            replica.bill = self._budget.add
 
     @property
     def replicas(self) -> list[Replica]:
         return self.queue.replicas
+
+    @property
+    def expected(self) -> Expected:
+        return self.replicas[0].expected
 
     @property
     def backends(self) -> list[Backend]:
@@ -84,25 +104,42 @@ class Pool:
         They do not go through tenacity, whose state is a cycle that keeps each prompt in memory until a full
         collection.
         """
-        began, failures = time.monotonic(), _Failures()
+        failures = _Failures()
+        try:
+            return await self._call(request, caller, failures)
+        except GaveUp as cause:
+            error = CallFailed(str(cause))
+            error.call, error.cost, error.filtered = FailedCall(self.name, request), failures.cost, failures.filtered
+            raise error from None
+
+    async def _call(self, request: Request, caller: Caller, failures: _Failures) -> Served:
+        began = time.monotonic()
         while True:
             replica = await self.queue.acquire(caller, since=began, avoid=failures.last_replica)
             try:
                 await self._budget.admit()
                 reply = await replica.sample(request)
+            except PromptTooLong as error:
+                self._budget.add(error.cost)
+                raise
             except CallError as error:
                 caller.failed_attempts += 1
+                self._budget.add(error.cost)
+                if caller.lane == "train":
+                    self._counts.update(retries=1, filtered=int(isinstance(error, Filtered)))
                 self._note(failures, replica, error)
-                self._counts["retries"] += caller.lane == "train"
-                if isinstance(error, Misaligned):
+                if isinstance(error, Misaligned | Filtered):
                     # The same seed would draw the same unusable reply.
                     request = replace(request, seed=(request.seed + 1) % SEED_RANGE)
             else:
                 cost = cost_of(replica.endpoint, request, reply)
-                self._budget.spent += cost
+                self._budget.add(cost)
                 if caller.lane == "train":
                     self._counts.update(calls=1, prompt_tokens=reply.prompt_tokens, reply_tokens=reply.reply_tokens)
-                return Served(reply, replica.label, request.seed, failures.count, cost)
+                cost += failures.cost
+                return Served(
+                    reply, replica.label, request.seed, failures.count, cost, failures.filtered, failures.causes
+                )
             finally:
                 self.queue.release(replica, caller.lane)
             await asyncio.sleep(failures.backoff())
@@ -113,13 +150,17 @@ class Pool:
         failures.count += 1
         failures.attempts_spent += spends_attempt
         failures.aborts += isinstance(error, Aborted)
+        failures.filtered += isinstance(error, Filtered)
+        failures.cost += error.cost
+        failures.causes = tuple(dict.fromkeys([*failures.causes, str(error)]))[:ATTEMPTS]
         failures.last_replica, failures.first_at = replica, failures.first_at or now
         if failures.aborts == _ABORTS_TO_WARN and isinstance(error, Aborted):
             log.warning(
-                "A call to %s was aborted %d times. If weight updates come faster than a reply, pause "
-                "the server with mode keep or wait.",
-                *(self.name, failures.aborts),
+                "A call to %s was aborted %d times. If weight updates come faster than a reply, %s.",
+                *(self.name, failures.aborts, replica.backend and replica.backend.pause_advice),
             )
+        if failures.filtered == _FILTERED_ATTEMPTS:
+            raise GaveUp(f"{self.name} at {replica.label} filtered or refused a call: {error}") from None
         # The queue ends an outage. This ends a call that fails on and on while others get through.
         out_of_patience = not spends_attempt and failures.count >= ATTEMPTS and now - failures.first_at > self._patience
         if failures.attempts_spent == ATTEMPTS or out_of_patience:
@@ -141,6 +182,8 @@ class Pool:
         """
         self._leaving += [replica for replica in self.replicas if replica not in replicas]
         self.queue.set_replicas(replicas)
+        for replica in replicas:
+            replica.bill = self._budget.add
 
     async def close_idle(self) -> None:
         for replica in [replica for replica in self._leaving if not replica.busy.total()]:

@@ -51,6 +51,7 @@ class SlotQueue:
         self.replicas = replicas
         for replica in replicas:
             replica.on_recovery = self._dispatch
+            replica.has_stand_in = lambda: any(each.is_serving for each in self.replicas)
         self._dispatch()
 
     def depth(self) -> int:

@@ -1,90 +1,75 @@
-"""One server of a model: its slots, its pace and its health."""
+"""A server as one of a model's replicas: its slots, its pace and its health."""
 
 import asyncio
-import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
-from proxy.backends.base import Backend
-from proxy.backends.detect import open_backend
-from proxy.calls import Lane, Message, Reply, Request
+from proxy.calls import Lane, Reply, Request
 from proxy.endpoint import Endpoint
 from proxy.errors import (
     Aborted,
     CallError,
     Down,
     Failed,
+    Filtered,
+    LacksAdapter,
     Misaligned,
     PromptTooLong,
     RateLimited,
+    Refused,
     SetupError,
-    TextOnly,
-    TimedOut,
+    WrongModel,
 )
+from proxy.routing.expected import Expected
+from proxy.routing.server import Server
 
 log = logging.getLogger(__name__)
 
-
 _FAILURES_BEFORE_REST = 3
-_PROBE_SECONDS = 20
+# A refusal or a bad logprob may be the fault of one prompt, so this is more than one call's attempts.
+_UNUSABLE_BEFORE_REST = 12
 SILENCE_SECONDS = 20.0
+_FIRST_REST_SECONDS = 0.25
 _LONGEST_REST_SECONDS = 10
-# Any vocabulary has these ids; the least reply limit that OpenAI's reasoning models take is 16.
-_PROBE_IDS = (100, 101, 102)
-_PROBE_TEXT_TOKENS = 16
+_LONGEST_RELAPSE_SECONDS = 60
 
 
-@asynccontextmanager
-async def _within(seconds: float | None) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        raise TimedOut(f"no answer within {seconds:g} s") from None
+class Replica(Server):
+    """One server of a model, with its slots and its health. When it is down, it *rests*."""
 
-
-class Replica:
-    """One server of a model, with its backend, its slots and its health. When it is down, it *rests*."""
-
-    def __init__(self, endpoint: Endpoint, *, wants_ids: bool, context_needed: int = 0) -> None:
-        self.endpoint = endpoint
-        self.label = endpoint.label
-        self.wants_ids = wants_ids
+    def __init__(self, endpoint: Endpoint, *, wants_ids: bool, expected: Expected) -> None:
+        super().__init__(endpoint, wants_ids=wants_ids, expected=expected)
         self.slots: dict[Lane, int] = {"train": endpoint.slots, "eval": endpoint.num_requests_for_eval}
         self.busy: Counter[Lane] = Counter()
         self.calls = 0
-        self.backend: Backend | None = None
-        self.described = False
         self.resting = False
         # No call starts before this time, for the sake of requests_per_minute or Retry-After.
         self.ready_at = 0.0
         # Since when it has been resting or refusing for rate, and the last thing that went wrong.
         self.trouble_since: float | None = None
         self.trouble = ""
-        self.weight_version: str | None = None
-        self.context_needed = context_needed
         self.on_recovery: Callable[[], None] = lambda: None
-        self._failures = 0
+        self.has_stand_in: Callable[[], bool] = lambda: False
+        # Each of these counts since it last served a call.
+        self._failures = self._unusable = self._rests = 0
         self._heard_at = 0.0
         self._longest_silence = SILENCE_SECONDS
         self._silence_check: asyncio.TimerHandle | None = None
-        self._probe_seeds = itertools.count()
         self._prober: asyncio.Task[None] | None = None
-
-    @property
-    def uses_ids(self) -> bool:
-        assert self.backend
-        return self.wants_ids or not self.backend.takes_text
 
     def load(self, lane: Lane) -> float:
         """The share of a lane's slots that are taken."""
         return self.busy[lane] / self.slots[lane]
+
+    @property
+    def is_serving(self) -> bool:
+        """Whether nothing has made it rest since its last call."""
+        return not (self.resting or self._rests)
 
     @property
     def is_silent(self) -> bool:
@@ -102,64 +87,37 @@ class Replica:
         if self.endpoint.requests_per_minute:
             self.ready_at = time.monotonic() + 60 / self.endpoint.requests_per_minute
 
-    async def connect(self) -> None:
-        """Find the server's type and model, and sample a token. Raises what stands in the way."""
-        async with _within(self._probe_seconds):
-            self.backend = self.backend or await open_backend(self.endpoint)
-            if self.wants_ids and not self.backend.takes_ids:
-                raise TextOnly(
-                    "it is a text-only endpoint, and training needs the sampled ids and logprobs; "
-                    "serve the policy with server_type vllm, sglang, llamacpp or local"
-                )
-            await self.backend.describe()
-            self.described = True
-            if (length := self.backend.context_length) and length < self.context_needed:
-                raise SetupError(f"its context of {length} is below this run's {self.context_needed}")
-            await self._sample(self.probe_request())
-
-    async def probe(self, request: Request) -> Reply:
-        """A call beside the queue, which takes no slot and has no bearing on the replica's health."""
-        async with _within(self._probe_seconds):
-            return await self._sample(request)
-
     async def follow_adapter(self) -> None:
-        """With `adapter: newest`, look for a newer LoRA adapter and sample from that."""
-        if self.endpoint.adapter and self.backend and not self.resting:
-            before = self.backend.adapter
-            # If the server is failing, the calls will find that out.
-            with suppress(CallError, SetupError):
-                async with _within(self._probe_seconds):
-                    await self.backend.describe()
-            if self.backend.adapter != before:
-                log.info("%s now samples from the adapter %s.", self.label, self.backend.adapter)
-
-    @property
-    def _probe_seconds(self) -> float | None:
-        # Loading a local model may mean downloading it first.
-        return None if self.endpoint.server_type == "local" else min(_PROBE_SECONDS, self.endpoint.timeout)
-
-    def probe_request(self) -> Request:
-        if self.uses_ids:
-            return Request(1, self.endpoint.sampling, seed=next(self._probe_seeds), ids=_PROBE_IDS)
-        hello = [Message(role="user", content="Say OK.")]
-        return Request(_PROBE_TEXT_TOKENS, self.endpoint.sampling, seed=0, messages=hello)
+        """Look for a newer adapter of the trainer's, and sample from that. It rests if the last one is gone."""
+        backend = self.backend
+        if backend and (self.endpoint.adapter or backend.has_global_adapter) and not self.resting:
+            before = backend.adapter
+            try:
+                await self.describe()
+            except (Down, SetupError) as error:
+                self.rest(error)
+            except CallError:
+                pass  # If the server is failing, the calls will find that out.
+            if backend.adapter != before:
+                log.info("%s now samples from %s.", self.label, backend.adapter or "the base model")
 
     async def sample(self, request: Request) -> Reply:
         """Make one attempt at a call, and note what it shows of the replica's health."""
         try:
-            async with _within(self.endpoint.timeout):
-                reply = await self._sample(request)
+            reply = await self.attempt(request)
         except CallError as error:
+            if isinstance(error, Down) and error.status == 403 and await self._takes_the_key():
+                raise Filtered("HTTP 403 for this prompt, though it answers others", status=403) from None
             self._note(error)
             raise
-        self._failures, now = 0, time.monotonic()
+        now = time.monotonic()
         # One long pause is no reason to stay quiet about the next, so a reply can at most double this.
         self._longest_silence = max(self._longest_silence, 2 * min(now - self._heard_at, self._longest_silence))
         self._heard_at = now
         if not self.resting:
-            self.trouble_since = None
-        if reply.weight_versions:
-            self.weight_version = reply.weight_versions[-1]
+            if self._rests > 1:
+                log.info("%s serves again.", self.label)
+            self.trouble_since, self._failures, self._unusable, self._rests = None, 0, 0, 0
         return reply
 
     def rest(self, cause: Exception) -> None:
@@ -167,7 +125,13 @@ class Replica:
         if not self.resting:
             self.resting = True
             self.trouble, self.trouble_since = str(cause), self.trouble_since or time.monotonic()
-            log.warning("Resting %s until it answers a probe: %s", self.label, cause)
+            self._rests += 1
+            if self._rests == 1:
+                log.warning("Resting %s until it answers a probe: %s", self.label, cause)
+            elif self._rests.bit_count() == 1:
+                log.warning(
+                    "%s answers probes, but has served no call over %d rests: %s", self.label, self._rests, cause
+                )
             self._prober = asyncio.create_task(self._probe_back_in())
 
     async def close(self) -> None:
@@ -175,14 +139,13 @@ class Replica:
         for pending in (self._prober, self._silence_check):
             if pending:
                 pending.cancel()
-        if self.backend:
-            await self.backend.close()
+        await super().close()
 
-    async def _sample(self, request: Request) -> Reply:
-        assert self.backend
-        adapter = self.backend.adapter
-        reply = await (self.backend.generate(request) if request.ids else self.backend.chat(request))
-        return replace(reply, weight_versions=(adapter,)) if adapter else reply
+    async def _takes_the_key(self) -> bool:
+        """Whether it answers a probe. Some hosts give one status for a wrong key and for a prompt that they dislike."""
+        with suppress(CallError, PromptTooLong):
+            return not self.resting and bool(await self.probe(self.probe_request()))
+        return False
 
     def _check_silence(self) -> None:
         if self.is_silent and self.endpoint.server_type != "local":
@@ -203,13 +166,18 @@ class Replica:
                 # As long again as the refusals have lasted, which is a backoff that needs no counter.
                 pause = min(max(now - self.trouble_since, 0.1), _LONGEST_REST_SECONDS)
                 self.ready_at = max(self.ready_at, now + pause)
-        elif isinstance(error, Failed) and not isinstance(error, Misaligned):
+        elif isinstance(error, Misaligned | Refused):
+            self._unusable += 1
+        elif isinstance(error, Failed):
             self._failures += 1
-        if isinstance(error, Down) or self._failures >= _FAILURES_BEFORE_REST:
+        fails_on = self._failures >= _FAILURES_BEFORE_REST or self._unusable >= _UNUSABLE_BEFORE_REST
+        if isinstance(error, Down | WrongModel) or (fails_on and isinstance(error, Failed | Refused)):
             self.rest(error)
 
     async def _probe_back_in(self) -> None:
-        await asyncio.sleep(0.25)
+        # One that passes probes and fails calls stays out ever longer, while another can take its calls.
+        relapses = min(self._rests - 1, 16) if self.has_stand_in() else 0
+        await asyncio.sleep(min(_FIRST_REST_SECONDS * 2**relapses, _LONGEST_RELAPSE_SECONDS))
         async for attempt in AsyncRetrying(
             retry=retry_if_exception_type((CallError, SetupError, PromptTooLong)),
             wait=wait_random_exponential(multiplier=0.5, min=0.25, max=_LONGEST_REST_SECONDS),
@@ -218,13 +186,21 @@ class Replica:
                 await asyncio.sleep(self.ready_at - time.monotonic())
                 try:
                     await self.connect()
-                except (Misaligned, Aborted):
-                    pass  # It samples; the fault lay in that one reply.
                 except (CallError, SetupError) as error:
-                    self.trouble = str(error)
-                    if isinstance(error, CallError) and error.retry_after:
-                        self.ready_at = time.monotonic() + error.retry_after
-                    raise
+                    # It samples, and the fault lay in that one reply.
+                    is_chance = isinstance(error, Misaligned) and self._unusable < _UNUSABLE_BEFORE_REST
+                    if not (is_chance or isinstance(error, Aborted)):
+                        self._stay_out(error)
+                        raise
         self.resting, self.trouble_since, self._failures = False, None, 0
-        log.info("%s is back.", self.label)
+        if self._rests == 1:
+            log.info("%s is back.", self.label)
         self.on_recovery()
+
+    def _stay_out(self, error: CallError | SetupError) -> None:
+        answers = isinstance(error, SetupError | LacksAdapter)
+        if answers and str(error) != self.trouble:
+            log.warning("%s answers, but goes on resting: %s", self.label, error)
+        self.trouble = str(error)
+        if isinstance(error, CallError) and error.retry_after:
+            self.ready_at = time.monotonic() + error.retry_after

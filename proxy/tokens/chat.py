@@ -1,20 +1,18 @@
 """A model, and one seat's chat with it."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Generic
 
-from pydantic import JsonValue
 from typing_extensions import TypeVar
 
 from proxy.calls import Caller, Messages, Reply, Request, Sampler, Served
 from proxy.endpoint import Sampling
 from proxy.errors import GaveUp, PromptTooLong
-from proxy.tokens.template import ChatTemplate, as_text
+from proxy.tokens.family import Family
+from proxy.tokens.template import ChatTemplate, as_text, without_system_role
+from proxy.tokens.thinking import after_thinking
 from proxy.tokens.transcript import Prompt, Transcript
-
-_OPEN_THINKING = re.compile(r"<think(ing)?>\s*\Z")
 
 SomeSampler = TypeVar("SomeSampler", bound=Sampler, covariant=True, default=Sampler)
 
@@ -31,13 +29,23 @@ class Model(Generic[SomeSampler]):
     max_reply_tokens: int
     token_limit: int
     template: ChatTemplate | None
-    template_kwargs: Mapping[str, JsonValue]
+    family: Family
     by_ids: bool
+    # Whether a row that grows keeps what the template would rewrite.
+    appends: bool = False
 
     @property
     def room(self) -> int:
         """The most ids that a prompt may have, with the reply still to come."""
         return self.token_limit - self.max_reply_tokens
+
+    def new_transcript(self, *, grow: bool) -> Transcript:
+        assert self.template
+        return Transcript(self.template, grow=grow, room=self.room, append=self.appends)
+
+    def answer_in(self, reply: str, *, opened: bool, think_tags: bool = True) -> str:
+        """A reply of this model's less its thinking. The arguments are those of `after_thinking`."""
+        return after_thinking(reply, opened=opened, own=self.family.markers, think_tags=think_tags)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +70,7 @@ class Chat:
     def __init__(self, model: Model, caller: Caller, *, grow: bool) -> None:
         self._model = model
         self._caller = caller
-        self._transcript = Transcript(model.template, grow=grow, room=model.room) if model.template else None
+        self._transcript = model.new_transcript(grow=grow) if model.template else None
         self._calls = 0
 
     async def ask(self, wordings: Iterable[Messages], seed: int, turn: str = "") -> Exchange:
@@ -110,12 +118,12 @@ async def sample(model: Model, caller: Caller, request: Request, messages: Messa
         if not served.reply.ids:  # A user's callable may answer in text.
             return Exchange(messages, served, served.reply.text, thinking_opened=False)
         text, _ = model.template.split_reply(served.reply.ids, stopped=served.reply.finish == "stop")
-        opened = bool(_OPEN_THINKING.search(prompt.text[-40:]))
-        return Exchange(messages, served, text, opened, prompt.ids[prompt.reported :])
-    chat = as_text(prompt.messages) if prompt else messages
-    served = await model.sampler.call(replace(request, messages=chat, template_kwargs=model.template_kwargs), caller)
+        return Exchange(messages, served, text, model.family.starts_thinking, prompt.ids[prompt.reported :])
+    family, chat = model.family, as_text(prompt.messages) if prompt else messages
+    chat = chat if family.has_system_role else without_system_role(chat)
+    served = await model.sampler.call(replace(request, messages=chat, template_kwargs=family.variables), caller)
     reply = served.reply
-    # The server's template is out of sight. Where thinking was asked for and did not come back
+    # The server's template is out of sight. Where the model thinks and that did not come back
     # apart, a reply that was cut off may be nothing but thinking.
-    opened = bool(model.template_kwargs.get("enable_thinking")) and reply.reasoning is None and reply.finish == "length"
-    return Exchange(messages, served, reply.text, opened)
+    thinks = family.starts_thinking or bool(family.variables.get("enable_thinking"))
+    return Exchange(messages, served, reply.text, thinks and reply.reasoning is None and reply.finish == "length")

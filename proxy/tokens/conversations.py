@@ -81,15 +81,14 @@ class Conversations:
         model = self.model
         if model.template is None:
             return None, None, None
-        room = model.room
-        if sum(len(message["content"]) for message in messages) <= room * _MOST_CHARACTERS_A_TOKEN:
+        if sum(len(message["content"]) for message in messages) <= model.room * _MOST_CHARACTERS_A_TOKEN:
             for row in sorted(self._open, key=lambda row: -len(row.chat)):
                 known = len(row.chat)
                 if len(messages) > known and messages[:known] == row.chat:
                     if prompt := row.transcript.extended(messages[known:]):
                         return row, row.transcript, prompt
                     break
-            transcript = Transcript(model.template, grow=self._grow, room=room)
+            transcript = model.new_transcript(grow=self._grow)
             if prompt := transcript.new_row(messages):
                 return None, transcript, prompt
         raise PromptTooLong(

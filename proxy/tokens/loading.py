@@ -42,7 +42,8 @@ def load_tokenizer(name: str) -> Any:
         from transformers import AutoTokenizer
 
         try:
-            tokenizer = AutoTokenizer.from_pretrained(name)
+            # Beside vLLM, a Mistral would otherwise load through mistral-common, which has no chat template.
+            tokenizer = AutoTokenizer.from_pretrained(name, mistral_format=False)
         except (OSError, ValueError) as error:
             raise NoTokenizer(
                 f"Cannot load the tokenizer {name!r} ({str(error).splitlines()[0]}). "

@@ -2,24 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
-from jinja2 import TemplateError
-from pydantic import JsonValue
-
 from proxy.calls import Message, Messages
+from proxy.endpoint import FamilySettings
 from proxy.errors import TemplateRefused
 from proxy.tokens.encoder import encoder_for
+from proxy.tokens.family import REFUSALS, Variables, learn_family
 
 # A Unicode noncharacter. Text is encoded in pieces, split here, so no token can span one.
 _SEAM = "\ufdd0"
 # Qwen3's <think> is an added token that is not marked special; a run of spaces may be one too.
 _MARKUP = re.compile(r"<.+>|\[.+\]")
 # The common spellings of control tokens, for where the tokenizer is out of sight.
-_COMMON_CONTROL = re.compile(r"<(?=[|｜]|/?(?:s|think|bos|eos|start_of_turn|end_of_turn)>)|\[(?=/?INST\])")
+_COMMON_CONTROL = re.compile(
+    r"<(?=[|｜]|\w+\|>|/?(?:s|think|bos|eos|start_of_turn|end_of_turn|(?:seed|mm):\w+)>)"
+    r"|\[(?=/?(?:INST|THINK|SYSTEM_PROMPT)\])"
+)
 _ZERO_WIDTH_SPACE = "\u200b"
+# A model's embeddings are often padded past its tokenizer's last id, and it can draw those too.
+_MOST_PADDING_IDS = 4096
 
 
 def as_text(messages: Messages) -> list[Message]:
@@ -36,28 +39,54 @@ def escaped(messages: Messages) -> list[Message]:
     return [Message(role=message["role"], content=escape(message["content"])) for message in messages]
 
 
-class ChatTemplate:
-    """A model's tokenizer with its chat template, and the variables that the template is given."""
+def without_system_role(messages: Messages) -> list[Message]:
+    """The messages with the text of each system message at the top of the user's next turn."""
+    folded: list[Message] = []
+    joins_next = False
+    for message in messages:
+        role = "user" if message["role"] == "system" else message["role"]
+        if folded and folded[-1]["role"] == role == "user" and (joins_next or message["role"] == "system"):
+            folded[-1] = Message(role=role, content=f"{folded[-1]['content']}\n\n{message['content']}")
+        else:
+            folded.append(Message(role=role, content=message["content"]))
+        joins_next = message["role"] == "system"
+    return folded
 
-    def __init__(self, tokenizer: Any, kwargs: Mapping[str, JsonValue]) -> None:
+
+class ChatTemplate:
+    """A model's tokenizer with its chat template, and the `family` that those two show."""
+
+    def __init__(self, tokenizer: Any, variables: Variables, stated: FamilySettings | None = None) -> None:
+        """`stated` is what the model's entry says of its family."""
         self._tokenizer = tokenizer
-        self._kwargs = kwargs
+        self._made_from = tokenizer, variables, stated
+        self.family = learn_family(tokenizer, variables, stated or FamilySettings())
         self.vocabulary_size = len(tokenizer)
         self.name: str = tokenizer.name_or_path
         self._encode = encoder_for(tokenizer)
         self._decoded: tuple[list[int], str] = [], ""
         self._end_token: str = tokenizer.eos_token
-        self.stop_ids: tuple[int, ...] = (tokenizer.eos_token_id,)
+        self.stop_ids = self.family.turn_ends
         added = tokenizer.added_tokens_decoder
         self._special = {id_: token.content for id_, token in added.items() if token.special}
+        self._special |= {id_: tokenizer.convert_ids_to_tokens(id_) for id_ in self.stop_ids}
+        self._added: dict[int, str] = {id_: token.content for id_, token in added.items()}
         tails = defaultdict(list)
         for token in added.values():
             if len(token.content) > 1 and (token.special or _MARKUP.fullmatch(token.content)):
                 tails[re.escape(token.content[0])].append(re.escape(token.content[1:]))
         self._control_start = re.compile("|".join(f"{head}(?={'|'.join(rest)})" for head, rest in tails.items()))
 
+    @property
+    def quirks(self) -> set[str]:
+        """The ways in which it is prompted or stopped otherwise than by its end token and the variables as given."""
+        _, given, _ = self._made_from
+        renamed = self.family.variables.keys() - given.keys()
+        has = {"turn_ends": len(self.stop_ids) > 1, "switches": renamed or "reasoning_effort" in self.family.variables}
+        return {name for name, is_so in has.items() if is_so}
+
     def __reduce__(self) -> tuple[object, ...]:
-        return ChatTemplate, (self._tokenizer, self._kwargs)
+        return ChatTemplate, self._made_from
 
     def as_data(self, messages: Messages) -> list[Message]:
         """The messages with a seam inside every control token that their text spells."""
@@ -71,16 +100,32 @@ class ChatTemplate:
 
     def render(self, messages: Messages) -> str:
         """The text up to where the model's reply begins."""
+        chat = list(messages) if self.family.has_system_role else without_system_role(messages)
         try:
             text: str = self._tokenizer.apply_chat_template(
-                list(messages), tokenize=False, add_generation_prompt=True, **self._kwargs
+                chat, tokenize=False, add_generation_prompt=True, **self.family.variables
             )
-        except (TemplateError, TypeError, ValueError) as error:
+        except REFUSALS as error:
             raise TemplateRefused(
-                f"The model's chat template refused a prompt ({error}). Check chat_template_kwargs; "
-                "for a model with no system role, put an empty system.jinja in prompts_dir."
+                f"The model's chat template refused a prompt ({error}). Check chat_template_kwargs and tokenizer_name."
             ) from error
         return text
+
+    def render_after_reply(self, ending: str, messages: Messages) -> str:
+        """The text from the end of any reply, whose last token was `ending`, through `messages` to the next reply."""
+        stand_in = [Message(role="user", content="?"), Message(role="assistant", content=_SEAM)]
+        text = self.render([*stand_in, *messages]).partition(_SEAM)[2]
+        markers = self.family.markers
+        # gpt-oss ends its reply with one token, and its template an earlier reply with another.
+        for end in (ending, markers.closes if markers and markers.answer_opens else ending):
+            if ending and text.lstrip().startswith(end):
+                return text.lstrip().removeprefix(end)
+        return text
+
+    def control_tokens(self) -> dict[int, str]:
+        """By id, the added tokens that a prompt holds."""
+        ids = self.encode(self.render([Message(role="user", content="?")]))
+        return {id_: self._added[id_] for id_ in (*ids, *self.stop_ids) if self._added.get(id_, "").strip()}
 
     def encode(self, text: str, *, continues: bool = False) -> list[int]:
         """Ids for rendered text. `continues`: they follow other ids, and do not begin a sequence."""
@@ -90,17 +135,6 @@ class ChatTemplate:
             anchor = self._end_token if continues or ids else ""
             ids += self._encode(anchor + piece)[1 if anchor else 0 :]
         return ids
-
-    @cached_property
-    def turn_ends(self) -> tuple[int, ...]:
-        """`stop_ids`, and the control token that the template puts after a reply. A server knows that one itself."""
-        chat = [Message(role=role, content=text) for role, text in (("user", "?"), ("assistant", _SEAM), ("user", "?"))]
-        try:
-            after = self.render(chat).partition(_SEAM)[2].lstrip()
-        except TemplateRefused:
-            after = ""
-        ends = [token for token in self.encode(after, continues=True)[:1] if token in self._special]
-        return tuple(dict.fromkeys([*self.stop_ids, *ends]))
 
     def count(self, messages: Messages) -> int:
         """How many tokens the messages take as a prompt."""
@@ -118,3 +152,12 @@ class ChatTemplate:
         if stopped and ids[-1] in self._special:
             return self.decode(ids[:-1]), self._special[ids[-1]]
         return self.decode(ids), ""
+
+    def plain_text(self, ids: Sequence[int]) -> str:
+        """The text of ids less their added tokens, which servers differ in keeping."""
+        return self.decode([id_ for id_ in ids if id_ not in self._added])
+
+    def check_ids(self, ids: Sequence[int]) -> None:
+        """Raise ValueError for an id that no model with this tokenizer can draw."""
+        if max(ids, default=0) >= self.vocabulary_size + _MOST_PADDING_IDS:
+            raise ValueError(f"it holds the id {max(ids)}, and the tokenizer has {self.vocabulary_size}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from proxy.calls import Message, Messages, Reply
+from proxy.errors import TemplateRefused
 from proxy.tokens.template import ChatTemplate
 
 
@@ -25,11 +26,18 @@ class Prompt:
 class Transcript:
     """A seat's current row, as messages, text and ids. It makes each next prompt, in that row or in a new one."""
 
-    def __init__(self, template: ChatTemplate, *, grow: bool, room: int) -> None:
-        """`room` is the most ids that a prompt may have, with the reply still to come."""
+    def __init__(self, template: ChatTemplate, *, grow: bool, room: int, append: bool = False) -> None:
+        """`room` is the most ids that a prompt may have, with the reply still to come.
+
+        With `append`, a row that grows keeps its earlier turns as they were sampled, even where the template would
+        rewrite them.
+        """
         self._template = template
         self._grow = grow
         self._room = room
+        self._append = append
+        # The token that ended the last reply, if it was sampled to its end.
+        self._ending = ""
         self._row = -1
         self._preamble: Messages = ()
         self._messages: list[Message] = []
@@ -50,11 +58,17 @@ class Transcript:
         return Prompt(self._row + 1, safe, text, ids, 0, 0) if len(ids) <= self._room else None
 
     def extended(self, messages: Messages) -> Prompt | None:
-        """The current row with `messages` after it; None if the template rewrites the row, or it would not fit."""
+        """The current row with `messages` after it; None if it would not fit, or the template will not extend it."""
         if not self._messages:
             return None
         history = [*self._messages, *self._template.as_data(messages)]
-        text = self._template.render(history)
+        try:
+            if self._append and self._ending:
+                text = self._text + self._template.render_after_reply(self._ending, history[len(self._messages) :])
+            else:
+                text = self._template.render(history)
+        except TemplateRefused:  # It may refuse our own earlier reply, and yet render a new row.
+            return None
         if not text.startswith(self._text):
             return None
         ids = self._ids + self._template.encode(text[len(self._text) :], continues=True)
@@ -84,5 +98,5 @@ class Transcript:
             self._row, self._preamble = prompt.row, prompt.messages[:-1]
         if self._grow:
             self._messages = [*prompt.messages, Message(role="assistant", content=text)]
-            self._text = prompt.text + text + ending
+            self._text, self._ending = prompt.text + text + ending, ending
             self._ids = [*prompt.ids, *ids]

@@ -71,3 +71,14 @@ async def test_another_model_s_tokenizer_and_a_missing_server_are_found(fake, ex
     nowhere = dead_url()
     _, out = await examine(fake().entry(), tokenizer_name="other", rollout_server_url=nowhere)
     assert re.findall(r"^(\w+) +FAIL", out, re.MULTILINE) == ["tokenizer", "server"]
+
+
+async def test_a_slow_server_is_a_warning_and_can_be_given_longer(fake, examine, monkeypatch):
+    monkeypatch.setattr("proxy.routing.server._PROBE_SECONDS", 0.01)
+    policy = fake()
+    policy.delay = lambda: 600
+    status, out = await examine(policy.entry(), doctor_timeout=5)
+    assert status == 0 and re.search(r"^model +warn", out, re.MULTILINE) and "--env.doctor_timeout" in out
+    policy.delay = lambda: 0.05
+    status, out = await examine(policy.entry(), doctor_timeout=300)
+    assert status == 0 and re.search(r"^logprobs +ok", out, re.MULTILINE)

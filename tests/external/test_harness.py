@@ -310,3 +310,16 @@ async def test_no_harness_outlives_a_closed_terminal_or_a_second_signal(policy, 
         for number in signals:
             process.send_signal(number)
     await until(lambda: not is_running(pid), 10)
+
+
+@pytest.mark.parametrize(
+    ("ending", "content"), [("", ""), ("<|end|><|start|>assistant<|channel|>final<|message|>Go", "Go")]
+)
+async def test_a_harness_never_gets_thinking_in_other_markers_as_content(fake, harness, ending, content):
+    policy = fake(reply=lambda prompt, rng: f"<|channel|>analysis<|message|>A draft{ending}")
+    await run(
+        policy,
+        harness("json.dump(say([], 'Your move')[-1], open(sys.argv[1], 'w')); score()", str(Path("got").resolve())),
+    )
+    message = json.loads(Path("got").read_text())
+    assert message["content"] == content and "A draft" in message["reasoning_content"]

@@ -14,7 +14,8 @@ from envs.evaluation.corrections import REVISION
 from envs.viewer.pages import write_pages
 from tests.run.test_evaluate import evaluated, samples
 from tests.support.fake_endpoint import MODEL
-from tests.support.runs import play, records
+from tests.support.families import serve_as, stand_in_tokenizer
+from tests.support.runs import groups, play, records
 from tests.test_stored_formats import V1
 
 
@@ -75,6 +76,44 @@ async def test_one_that_it_does_not_touch_goes_on(fake, caplog, kind, model, ent
     assert (
         "correction" not in caplog.text and json.loads(Path("old/evaluation.json").read_text())["revision"] == REVISION
     )
+
+
+@pytest.mark.parametrize(
+    "as_stored",
+    [
+        {"reply": "<|channel|>analysis<|message|>A PAR - BUR"},
+        {"reply": ""},
+        {"finish": "length", "reply_tokens": 9},
+        {"cost": 0.1, "reasoning_tokens": 4000},
+    ],
+)
+async def test_one_that_holds_a_reply_which_was_misread_is_not_extended(fake, as_stored):
+    entry = fake("openai", model="hosted").entry()
+    await evaluated(entry, "old", eval_episodes=1)
+    edit("old", revision=1)
+    (path,) = Path("old/records").iterdir()
+    lines = [line | as_stored if line["kind"] == "call" else line for line in groups(path)]
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    with pytest.raises(SetupError, match="before a correction: thinking in other markers"):
+        await evaluated(entry, "old", eval_episodes=2)
+
+
+async def test_one_whose_policy_ran_past_its_turn_is_not_extended(fake):
+    policy = fake()
+    name = serve_as(policy, stand_in_tokenizer(policy.tokenizer.chat_template), "<|im_end|>")
+    await evaluated(policy.entry(), "old", eval_episodes=1, tokenizer_name=name)
+    edit("old", revision=1, template_quirks=[])
+    with pytest.raises(SetupError, match="before a correction: the policy now stops"):
+        await evaluated(policy.entry(), "old", eval_episodes=2, tokenizer_name=name)
+
+
+async def test_one_that_stored_a_secret_goes_on_and_does_not_show_it(fake):
+    entry = fake("openai", model="hosted").entry(extra_body={"accessToken": "hunter22"})
+    await evaluated(entry, "old", eval_episodes=1)
+    policy = json.loads(Path("old/evaluation.json").read_text())["policy"]
+    edit("old", policy=policy | {"extra_body": entry["extra_body"]})
+    assert (await evaluated(entry, "old", eval_episodes=2))["results"]["all"]["num_completed"] == 2
+    assert "hunter22" not in Path("old/evaluation.json").read_text()
 
 
 async def test_one_from_after_a_correction_that_we_do_not_know_is_not_extended_either(caplog):

@@ -58,7 +58,7 @@ class Sample:
 
 
 class FakeEndpoint:
-    """`kind` is vllm, sglang, llamacpp, atropos or openai. `fault(body)` names what goes wrong with a call."""
+    """`kind` is a key of ROUTES. `fault(body)` names what goes wrong with a call."""
 
     def __init__(
         self, kind="vllm", *, reply=play_from_menu, model=MODEL, context=8192, key=None, keep=True, host="127.0.0.1"
@@ -69,11 +69,16 @@ class FakeEndpoint:
         self.delay = lambda: 0
         self.version = None
         self.adapters = []
+        self.root = None
+        # By path, further routes: a function from the request to a response or to its JSON.
+        self.gets = {}
+        # From a reply's text to all that is sampled where no stop id ends it first.
+        self.spell = lambda text: [*odd_ids(text), END_OF_TURN]
         self.samples = []
         self.faults = Counter()
         self.in_flight = self.most_in_flight = self.port = 0
         self._keep = keep
-        self._tokenizer = load_tokenizer(MODEL)
+        self.tokenizer = load_tokenizer(MODEL)
         self._loop = asyncio.new_event_loop()
         self._runner = None
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -89,7 +94,7 @@ class FakeEndpoint:
         return [sample for sample in self.samples if re.search("You are [A-Z]{3}", sample.prompt)]
 
     def decode(self, ids):
-        return self._tokenizer.decode(ids)
+        return self.tokenizer.decode(ids)
 
     def entry(self, **settings):
         return {"base_url": self.url, "model_name": self.model, **settings}
@@ -108,8 +113,11 @@ class FakeEndpoint:
 
     async def _start(self):
         app = web.Application(client_max_size=2**26)
-        if self.kind != "atropos":
+        if self.kind not in ("atropos", "tinker"):
             app.router.add_get("/v1/models", self._models)
+        if self.kind in ("vllm", "llamacpp"):
+            app.router.add_post("/tokenize", self._tokenize)
+        app.router.add_get("/{route:health|server_info|get_server_info|lora/status}", self._get)
         for route in ROUTES[self.kind]:
             app.router.add_post(route.path, self._handler(route))
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
@@ -123,9 +131,21 @@ class FakeEndpoint:
             return web.json_response({"error": {"message": f"Incorrect key: {given}"}}, status=401)
         return None
 
+    async def _get(self, request):
+        if request.path not in self.gets:
+            raise web.HTTPNotFound
+        answer = self.gets[request.path](request)
+        return answer if isinstance(answer, web.Response) else web.json_response(answer)
+
+    async def _tokenize(self, request):
+        body = await request.json()
+        return web.json_response({"tokens": self.tokenizer.encode(body.get("prompt") or body["content"])})
+
     async def _models(self, request):
+        if request.path in self.gets:
+            return await self._get(request)
         length = {"meta": {"n_ctx": self.context}} if self.kind == "llamacpp" else {"max_model_len": self.context}
-        base = {"id": self.model, "owned_by": self.kind, **({} if self.kind == "openai" else length)}
+        base = {"id": self.model, "owned_by": self.kind, "root": self.root, **({} if self.kind == "openai" else length)}
         adapters = [{"id": name, "owned_by": self.kind, "parent": self.model} for name in self.adapters]
         refusal = self._refusal(request)
         return web.json_response({"data": [base, *adapters]}) if refusal is None else refusal
@@ -146,6 +166,11 @@ class FakeEndpoint:
         body = await request.json()
         if body.get("model", self.model) not in (self.model, *self.adapters):
             return web.json_response({"error": {"message": "The model does not exist."}}, status=404)
+        if self.kind == "sglang" and "text" in body:
+            scored = [[None, token, None] for token in self.tokenizer.encode(body["text"])]
+            return web.json_response(
+                {"meta_info": {"finish_reason": {"type": "length"}, "input_token_logprobs": scored}}
+            )
         await asyncio.sleep(self.delay())
         fault = self.fault(body)
         self.faults[fault if isinstance(fault, str | int | None) else fault.status] += 1
@@ -176,12 +201,14 @@ class FakeEndpoint:
 
     def _sample(self, body, headers, prompt, limit, seed):
         if "messages" in body:
-            prompt = self._tokenizer.apply_chat_template(prompt, tokenize=False, add_generation_prompt=True)
-            prompt_ids = self._tokenizer.encode(prompt)
+            prompt = self.tokenizer.apply_chat_template(prompt, tokenize=False, add_generation_prompt=True)
+            prompt_ids = self.tokenizer.encode(prompt)
         else:
-            prompt_ids, prompt = prompt, self._tokenizer.decode(prompt)
-        ids = [*odd_ids(self.reply(prompt, random.Random(seed))), END_OF_TURN]
+            prompt_ids, prompt = prompt, self.tokenizer.decode(prompt)
+        ids = self.spell(self.reply(prompt, random.Random(seed)))
+        stops = body.get("sampling_params", body).get("stop_token_ids", ())
+        ids = ids[: next((at + 1 for at, token in enumerate(ids) if token in stops), None)]
         ids, finish = ids[:limit], "stop" if len(ids) <= limit else "length"
         logprobs = checksum_logprobs(prompt_ids + ids)[len(prompt_ids) :]
-        text = self._tokenizer.decode(ids[:-1] if finish == "stop" else ids)
+        text = self.tokenizer.decode(ids[:-1] if finish == "stop" else ids)
         return Sample(body, headers, prompt, prompt_ids, text, ids, logprobs, finish, self.version)

@@ -76,8 +76,9 @@ class Server:
     def thaw(self):
         self._process.send_signal(signal.SIGCONT)
 
-    def stop(self):
-        self._process.kill()
+    def stop(self, gently=False):
+        """`gently` lets it stop its own children."""
+        self._process.send_signal(signal.SIGTERM if gently else signal.SIGKILL)
         self._process.wait()
 
 

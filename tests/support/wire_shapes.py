@@ -76,6 +76,16 @@ def _write_atropos(sample):
     }
 
 
+def _read_tinker(body):
+    return body["input_ids"], body["sampling_params"]["max_new_tokens"], None
+
+
+def _write_tinker(sample):
+    scored = [[lp, token, "?"] for lp, token in zip(sample.logprobs, sample.ids, strict=False)]
+    meta = {"finish_reason": "stop", "completion_tokens": len(sample.ids), "output_token_logprobs": scored}
+    return {"text": sample.text, "meta_info": meta}
+
+
 def _write_llamacpp(sample):
     return {
         "content": sample.text,
@@ -94,5 +104,6 @@ ROUTES = {
     "vllm": [_CHAT, Route("/v1/completions", lambda b: (b["prompt"], b["max_tokens"], b.get("seed")), _write_vllm)],
     "sglang": [_CHAT, Route("/generate", _read_sglang, _write_sglang)],
     "atropos": [Route("/generate", _read_atropos, _write_atropos)],
+    "tinker": [Route("/generate", _read_tinker, _write_tinker)],
     "llamacpp": [_CHAT, Route("/completion", lambda b: (b["prompt"], b["n_predict"], b.get("seed")), _write_llamacpp)],
 }

@@ -27,7 +27,6 @@ from envs.run.train.sizing import small_batch_warning
 from proxy.errors import SetupError
 from proxy.tokens.chat import Model
 
-_EXAM_SECONDS = 45
 _ROLLOUT_SECONDS = 5
 
 
@@ -56,7 +55,7 @@ async def _examine(assembly: Assembly) -> tuple[list[Finding], dict[str, Counter
     exams = [ReplicaExam(assembly, name, endpoint) for name, endpoints in models.items() for endpoint in endpoints]
     with suppress(SetupError):  # Its exam will say so. A download here must not count as a slow endpoint.
         await asyncio.to_thread(assembly.tokenizers.of_policy)
-    deadline = asyncio.get_running_loop().time() + _EXAM_SECONDS
+    deadline = asyncio.get_running_loop().time() + env.doctor_timeout
     await asyncio.gather(*(exam.run(decision, runner.barest_prompts, deadline) for exam in exams))
 
     played = {exam.name: exam for exam in exams if exam.exchange}

@@ -30,9 +30,7 @@ async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, Repl
         model, sample = exam.model, exam.exchange.served.reply
         new_rows = 0
         if model.template and seat in trained:
-            transcript = transcripts.setdefault(
-                seat, Transcript(model.template, grow=env.transcript == "grow", room=model.room)
-            )
+            transcript = transcripts.setdefault(seat, model.new_transcript(grow=env.transcript != "fresh"))
             prompt = next(filter(None, map(transcript.prompt_for, decision.prompts())))
             transcript.take(prompt, sample)
             prompt_tokens, new_rows = len(prompt.ids), int(not prompt.known)

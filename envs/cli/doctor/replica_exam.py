@@ -1,7 +1,6 @@
 """The checks of one replica."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 from envs.cli.doctor.findings import Finding, Verdict
 from envs.core.config.parts import POLICY
 from envs.core.game import Decision
-from envs.core.replies import after_thinking
 from envs.run.assembly import Assembly
 from envs.run.models.checks import check_trainable, reshaping_doubt
 from envs.run.models.limits import check_fit, check_text_fit, least_limit
@@ -17,8 +15,10 @@ from envs.run.models.pools import model_of
 from proxy.calls import Caller, Message, Messages, Request
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import CallError, GaveUp, PromptTooLong, SetupError
-from proxy.routing.connect import connect_replicas
+from proxy.routing.connect import connect
+from proxy.routing.expected import Expected
 from proxy.routing.pool import Pool
+from proxy.routing.replica import Replica
 from proxy.tokens.chat import Chat, Exchange, Model
 
 _OPEN_QUESTION = [Message(role="user", content="Name a colour. Reply with one word.")]
@@ -43,17 +43,22 @@ class ReplicaExam:
         self._check = "model"
 
     async def run(self, decision: Decision[Any], barest: Sequence[Messages], deadline: float) -> None:
-        pool = None
+        pool, replica = None, Replica(self._endpoint, wants_ids=self.name == POLICY, expected=Expected())
+        replica.probe_seconds = None
         try:
             async with asyncio.timeout_at(deadline):
                 if self.name == POLICY:
                     check_trainable([self._endpoint])
-                replicas = await connect_replicas(self.name, [self._endpoint], wants_ids=self.name == POLICY)
-                pool = Pool(self.name, replicas, patience=5)
+                pool = Pool(self.name, await connect(self.name, [replica]), patience=5)
                 backend = pool.backends[0]
                 self._found("ok", f"{backend.adapter or backend.model_name}, on a server of type {backend.kind}")
                 self._check = "tokenizer"
-                model = await asyncio.to_thread(model_of, pool, self._env, self._tokenizers)
+                model = await model_of(pool, self._env, self._tokenizers)
+                if model.template and self._endpoint.server_type != "local":
+                    await replica.check_a_reply()
+                self._check = "family"
+                for doubt in model.family.doubts:
+                    self._found("warn", f"{doubt[0].upper()}{doubt[1:]}.")
                 self.model = replace(model, token_limit=least_limit(self._env, pool).tokens)
                 await self._context(self.model, barest)
                 if self.model.template:
@@ -67,8 +72,13 @@ class ReplicaExam:
         except (GaveUp, CallError, PromptTooLong) as error:
             self._found("FAIL", f"{error}. See the server's log, and check tokenizer_name, sampling and extra_body.")
         except TimeoutError:
-            slow: Verdict = "warn" if self._check == "decision" else "FAIL"
-            self._found(slow, "No answer in time. Run this again on an idle server, or lower max_reply_tokens.")
+            # A server that has told what it serves is there, and may only be slow.
+            is_there = replica.backend is not None and (replica.described or self._endpoint.server_type == "local")
+            self._found(
+                "warn" if is_there else "FAIL",
+                f"No answer within {self._env.doctor_timeout:g} s, so the later checks were not made. "
+                "To wait longer, raise --env.doctor_timeout.",
+            )
         finally:
             if pool:
                 await pool.close()
@@ -89,7 +99,7 @@ class ReplicaExam:
     async def _decision(self, model: Model[Pool], decision: Decision[Any]) -> None:
         self._check = "decision"
         self.exchange = exchange = await Chat(model, Caller(), grow=False).ask(decision.prompts(), seed=1)
-        reading = decision.read(after_thinking(exchange.text, opened=exchange.thinking_opened))
+        reading = decision.read(model.answer_in(exchange.text, opened=exchange.thinking_opened))
         reply = exchange.served.reply
         legal = f"{reading.parts - reading.faults} of {reading.parts} parts legal, in {reply.reply_tokens} tokens"
         # A policy can learn its way out of this; an opponent cannot.
@@ -112,17 +122,8 @@ class ReplicaExam:
         if replica.endpoint.server_type == "local":
             self._found("ok", "it is loaded in this process")
             return
-        # Servers differ in the control tokens and spaces that they keep, and in half characters.
-        ours, theirs = (re.sub(r"<[^<>]*>|[^!-~]", "", text) for text in (exchange.text, reply.text))
-        if ours != theirs and not (ours and theirs.endswith(ours)):
-            self._found(
-                "FAIL",
-                f"The server reads its ids as {reply.text[:40]!r}, and we as {exchange.text[:40]!r}. "
-                "Set tokenizer_name to that of the model it serves.",
-            )
-            return
         if model.sampler.backends[0].takes_text:
-            asked = Request(1, model.sampling, 0, messages=_OPEN_QUESTION, template_kwargs=model.template_kwargs)
+            asked = Request(1, model.sampling, 0, messages=_OPEN_QUESTION, template_kwargs=model.family.variables)
             counts = (await replica.probe(asked)).prompt_tokens, model.template.count(_OPEN_QUESTION)
             if counts[0] != counts[1]:
                 self._found(

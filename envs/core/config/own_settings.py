@@ -1,13 +1,11 @@
 """A game's own settings: which they are, whatever their names, and which of them records may show."""
 
 import inspect
-import re
-from collections.abc import Mapping
 from enum import Enum
 from functools import cache
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 Value = TypeVar("Value")
@@ -38,10 +36,6 @@ _REDEFINABLE = """
     num_rollouts_to_keep num_rollouts_per_group_for_logging
 """.split()  # noqa: SIM905 - a name a line would fill a page
 
-# With api_key_env and api_key_file, since a common slip is to put the key itself there.
-_SECRET_NAME = re.compile(r"(^|[-_])(api[-_]?key(s|_env|_file)?|secrets?|passwords?|authorization)$", re.IGNORECASE)
-_AMBIGUOUS_NAME = re.compile(r"(^|[-_])(key|token)$", re.IGNORECASE)
-
 
 @cache
 def taken_over(game: type[BaseModel], core: type[BaseModel]) -> tuple[str, ...]:
@@ -56,29 +50,6 @@ def taken_over(game: type[BaseModel], core: type[BaseModel]) -> tuple[str, ...]:
 
 def public_names(game: type[BaseModel]) -> list[str]:
     return [name for name, info in game.model_fields.items() if _Mark.PUBLIC in info.metadata]
-
-
-def is_secret(name: str, value: JsonValue) -> bool:
-    """Whether a setting may hold a secret. A name such as `end_token` counts only where the value has text in it."""
-    if value is None or isinstance(value, bool):
-        return False
-    return bool(_SECRET_NAME.search(name) or (_AMBIGUOUS_NAME.search(name) and _holds_text(value)))
-
-
-def _holds_text(value: JsonValue) -> bool:
-    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return isinstance(value, str) or any(map(_holds_text, inside))
-
-
-def redacted(settings: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
-    """The settings less their secrets, at any depth."""
-    return {name: _redacted_inside(value) for name, value in settings.items() if not is_secret(name, value)}
-
-
-def _redacted_inside(value: JsonValue) -> JsonValue:
-    if isinstance(value, list):
-        return [_redacted_inside(item) for item in value]
-    return redacted(value) if isinstance(value, dict) else value
 
 
 def _is_a_new_default(theirs: FieldInfo, ours: FieldInfo) -> bool:

@@ -88,14 +88,15 @@ class PromptSettings(Settings):
     """The longest row, prompts and replies together. The trainer's and the server's limits also hold."""
     max_reply_tokens: int = Field(512, ge=1)
     """The longest reply, thinking included."""
-    transcript: Annotated[Literal["grow", "fresh"], AnyCase] = "grow"
-    """`grow` keeps the policy's earlier turns while they fit; `fresh` gives each decision its own row."""
+    transcript: Annotated[Literal["grow", "append", "fresh"], AnyCase] = "grow"
+    """`grow` keeps the policy's earlier turns while they fit and its template leaves them as they were; `append` keeps
+    them with their thinking, whatever the template would do; `fresh` gives each decision its own row."""
     prompts_dir: UserPath | None = None
     """A folder of .jinja files that replace the game's prompts of the same names."""
     thinking_mode: bool = False
-    """Sets the chat template's enable_thinking."""
+    """Turns thinking on, by the chat template's own variable for that."""
     reasoning_effort: ReasoningEffort | None = None
-    """Turns thinking_mode on, and is the reasoning_effort of the policy's chat requests."""
+    """Turns thinking_mode on, and is the policy's reasoning_effort."""
     chat_template_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Further variables for the chat template."""
 
@@ -180,6 +181,8 @@ class TrainingSettings(Settings):
     """Put each row's chat messages in its group. For process the default is true."""
     endpoint_patience: float = Field(900, ge=0)
     """Seconds that a match waits while every replica of a model is down, before it becomes void."""
+    doctor_timeout: float = Field(45, gt=0)
+    """Seconds that `doctor` gives the models to answer all its checks."""
 
 
 class WorkerSettings(Settings):

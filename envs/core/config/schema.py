@@ -4,7 +4,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from pydantic import Field, JsonValue, PrivateAttr, model_validator
 
-from envs.core.config.own_settings import public_names, redacted, taken_over
+from envs.core.config.own_settings import public_names, taken_over
 from envs.core.config.parts import (
     EvalSettings,
     ForkSettings,
@@ -18,6 +18,7 @@ from envs.core.config.parts import (
     WorkerSettings,
 )
 from proxy.endpoint import Settings
+from proxy.redaction import redacted
 
 
 # The last base comes first in --help.

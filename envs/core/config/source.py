@@ -12,18 +12,19 @@ from pydantic_core import ErrorDetails
 
 from envs.core.config.atropos import UNUSED, slurm_urls, unused_settings
 from envs.core.config.names import resolve_names, suggest, tidy_lineups
-from envs.core.config.own_settings import is_secret, public_names
+from envs.core.config.own_settings import public_names
 from envs.core.config.parts import Lineup
 from envs.core.config.schema import Config, EnvConfig, for_core
 from envs.core.config.yaml_text import plain_data, read_yaml_file
 from envs.core.spec import GameSpec
-from proxy.endpoint import Endpoint, Sampling
+from proxy.endpoint import Endpoint, FamilySettings, Sampling
 from proxy.errors import SetupError
+from proxy.redaction import is_secret
 
 log = logging.getLogger(__name__)
 
 # What a seat's chat needs to know before a replica is chosen.
-SHARED_BY_REPLICAS = ("sampling", "max_reply_tokens", "tokenizer_name")
+SHARED_BY_REPLICAS = ("sampling", "max_reply_tokens", "tokenizer_name", "family")
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,13 @@ class ConfigSource:
         elif place[0] == "env":
             known, section = list(setting_names(self.spec.config)), "env"
         else:
-            known, section = list((Sampling if place[-2] == "sampling" else Endpoint).model_fields), "openai"
+            nested: dict[object, type[BaseModel]] = {"sampling": Sampling, "family": FamilySettings}
+            known, section = list(nested.get(place[-2], Endpoint).model_fields), "openai"
         homes: dict[str, type[BaseModel]] = {
             "env": self.spec.config,
             "openai": Endpoint,
             "sampling, in a model's entry": Sampling,
+            "family, in a model's entry": FamilySettings,
         }
         home = next((name for name, model in homes.items() if key in setting_names(model)), None)
         hint = f" It belongs under {home}." if home else suggest(key, [*known, *UNUSED[section]])

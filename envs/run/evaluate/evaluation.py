@@ -26,13 +26,17 @@ from envs.training.metrics import Ratios
 
 log = logging.getLogger(__name__)
 
+VOIDS_TO_STOP = 8
+
 
 def as_played(identity: Identity, models: ModelSet) -> Identity:
     """The identity with what is known only once the policy is connected."""
     policy = models.by_name.get(POLICY)
     transcript = policy and (models.config.env.transcript if policy.template else "fresh")
     tokenizer = policy and policy.template and (policy.template.name or "unnamed")
-    return identity.model_copy(update={"transcript": transcript, "tokenizer": tokenizer, "revision": REVISION})
+    quirks = tuple(sorted(policy.template.quirks)) if policy and policy.template else ()
+    played = {"transcript": transcript, "tokenizer": tokenizer, "template_quirks": quirks, "revision": REVISION}
+    return identity.model_copy(update=played)
 
 
 class Evaluation:
@@ -60,6 +64,9 @@ class Evaluation:
         self._weight_versions: dict[str, None] = {}
         self.conduct = Ratios()
         self._spent_before = 0.0
+        self._filtered = 0
+        # Why each match was void, since the last that finished.
+        self._voids: list[str] = []
         # Where fewer episodes are asked for than before, those beyond stay if they are finished, and are not played.
         asked = sum(1 for _ in eval_setups(spec, config, config.env.eval_episodes, prompts_hash))
         finished = [self._has_finished(setup) for setup in self._setups]
@@ -84,21 +91,33 @@ class Evaluation:
         self._begin(models)
 
         async def work() -> None:
-            while self._to_play and not self._assembly.pools.budget.exhausted:
+            while self._may_go_on():
                 setup = self._to_play.popleft()
                 if evaluated := await self._play(setup, models):
                     self._keep(setup, evaluated)
+                    self._voids = [*self._voids, evaluated.end.reason] if evaluated.end.status == "void" else []
                     if self._folder:
                         self._folder.add_sample(evaluated.sample)
                     on_match()
                     self._reward_failures.note([evaluated.end])
 
-        await gather_or_cancel(work() for _ in range(min(len(self._to_play), self._config.env.max_eval_workers)))
+        # Void matches end first, so those still in play may yet show that it is worth going on.
+        while self._may_go_on():
+            await gather_or_cancel(work() for _ in range(min(len(self._to_play), self._config.env.max_eval_workers)))
+        if self._to_play and len(self._voids) >= VOIDS_TO_STOP:
+            log.warning(
+                "The evaluation stops, since its last %d matches were void. In the last, %s. Mend that.",
+                *(len(self._voids), self._voids[-1]),
+            )
+
+    def _may_go_on(self) -> bool:
+        return bool(self._to_play) and not self._assembly.pools.budget.exhausted and len(self._voids) < VOIDS_TO_STOP
 
     def conclude(self, steps: tuple[int, int] | None = None) -> dict[str, Any]:
         """The contents of metrics.json, saved if there is a folder. It takes seconds."""
         extra = {
             "steps": steps,
+            "num_filtered": self._filtered,
             "weight_versions": list(self._weight_versions),
             "models": {name.removeprefix("models/"): value for name, value in self.conduct.values().items()},
         }
@@ -123,7 +142,7 @@ class Evaluation:
         """
         for attempt in (setup, setup.again()):
             if record := self._folder and self._folder.earlier_record(attempt):
-                self._spent_before += sum(call.cost for call in record.calls)
+                self._spent_before += record.cost
                 if record.finished:
                     self._keep(setup, Evaluated.of(record))
                     return True
@@ -152,5 +171,6 @@ class Evaluation:
 
     def _keep(self, setup: Setup, evaluated: Evaluated) -> None:
         self.conduct.merge(evaluated.conduct)
+        self._filtered += evaluated.filtered
         self._weight_versions |= dict.fromkeys(evaluated.weight_versions)
         self._samples[setup.match_id] = evaluated.sample

@@ -21,6 +21,7 @@ def metrics_of(
         "complete": len(samples) >= scheduled,
         "num_scheduled": scheduled,
         "steps": None,
+        "num_filtered": 0,
         "weight_versions": [],
         "models": {},
         **extra,

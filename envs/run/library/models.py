@@ -7,10 +7,12 @@ from envs.core.config.parts import POLICY
 from envs.run.assembly import Assembly
 from envs.run.models.limits import Limit, check_fit
 from envs.run.models.model_set import ModelSet, endpoints_of
+from envs.run.models.pools import warn_of_doubts
 from proxy.callables import CallableSampler, Policy
-from proxy.endpoint import Sampling
+from proxy.endpoint import FamilySettings, Sampling
 from proxy.errors import SetupError
 from proxy.tokens.chat import Model
+from proxy.tokens.family import stated_family
 from proxy.tokens.template import ChatTemplate
 
 
@@ -53,8 +55,9 @@ class ArenaModels:
         if template and not self._fits:
             limit = Limit(env.max_token_length, "env.max_token_length")
             check_fit(name, template, self._reply_tokens, limit, runner.barest_prompts)
+            warn_of_doubts(name, template.family)
             self._fits = True
         sampler = CallableSampler(name, function, template, runner.pacer.gather_asks)
-        return Model(
-            sampler, Sampling(), self._reply_tokens, env.max_token_length, template, env.template_kwargs, bool(template)
-        )
+        family = template.family if template else stated_family(FamilySettings(), env.template_kwargs)
+        limits, appends = (self._reply_tokens, env.max_token_length), env.transcript == "append"
+        return Model(sampler, Sampling(), *limits, template, family, bool(template), appends)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from envs.core.config.parts import POLICY
@@ -17,10 +18,11 @@ from proxy.calls import Messages
 from proxy.endpoint import Endpoint
 from proxy.errors import NoTokenizer, SetupError, TextOnly, Unreachable
 from proxy.routing.budget import Budget
-from proxy.routing.connect import connect_replicas
+from proxy.routing.connect import check_tokenizers, connect_replicas
 from proxy.routing.pool import Pool, close_all
 from proxy.routing.replica import Replica
 from proxy.tokens.chat import Model
+from proxy.tokens.family import Family, stated_family
 
 log = logging.getLogger(__name__)
 
@@ -60,16 +62,15 @@ class ModelPools:
                 old = self.current.by_name.get(name)
                 if old and _is_same_model(name, old.sampler, endpoints):
                     kept, added = old.sampler.kept_and_added(endpoints)
-                    context = old.sampler.replicas[0].context_needed
-                    new = await connect_replicas(
-                        name, added, wants_ids=old.by_ids, need_all=True, context_needed=context
-                    )
+                    expected = old.sampler.expected
+                    new = await connect_replicas(name, added, wants_ids=old.by_ids, need_all=True, expected=expected)
                     opened += new
                     models[name], regrouped[old.sampler] = old, [*kept, *new]
                 else:
                     model = await self._open_model(config.env, name, endpoints, needs_ids, need_all)
                     opened += model.sampler.replicas
                     models[name] = self._fitted(model, config.env)
+                    warn_of_doubts(name, model.family)
                     if not model.template:
                         await check_known_context(model, least_limit(config.env, model.sampler), self._barest_prompts)
         except BaseException:
@@ -109,7 +110,7 @@ class ModelPools:
             replicas = await connect_replicas(name, endpoints, wants_ids=wants_ids, need_all=need_all)
             pool = Pool(name, replicas, env.endpoint_patience, self.budget, self.counts)
             try:
-                return await asyncio.to_thread(model_of, pool, env, self._tokenizers)
+                return await model_of(pool, env, self._tokenizers)
             except BaseException:
                 await pool.close()
                 raise
@@ -128,7 +129,7 @@ class ModelPools:
             if not isinstance(error, TextOnly):
                 log.warning("The policy is sent chat text, and so does not play as in training. %s", error)
         model = await attempt(wants_ids=False)
-        if not model.template and env.transcript == "grow":
+        if not model.template and env.transcript != "fresh":
             log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")
         return model
 
@@ -138,21 +139,43 @@ class ModelPools:
         limit = least_limit(env, pool, self._trainer_limit)
         if model.template:
             check_fit(pool.name, model.template, model.max_reply_tokens, limit, self._barest_prompts)
-            for replica in pool.replicas:
-                replica.context_needed = limit.tokens if limit.source else 0
+            pool.expected.context = limit.tokens if limit.source else 0
         return replace(model, token_limit=limit.tokens)
 
 
-def model_of(pool: Pool, env: EnvConfig, tokenizers: Tokenizers) -> Model[Pool]:
-    """A connected pool as a model. An opponent has a template only where it is sampled by ids. It may block."""
+async def model_of(pool: Pool, env: EnvConfig, tokenizers: Tokenizers) -> Model[Pool]:
+    """A connected pool as a model. An opponent has a template only where it is sampled by ids."""
     live = [replica for replica in pool.replicas if not replica.resting]
     entry, by_ids = pool.replicas[0].endpoint, live[0].uses_ids
     if any(replica.uses_ids != by_ids for replica in live):
         raise SetupError(f"Some replicas of {pool.name} take only text and some only ids. Use one kind.")
     served = pool.backends[0].model_name if by_ids else None
-    template = tokenizers.find(pool.name, entry, served) if by_ids or pool.name == POLICY else None
+    uses_template = by_ids or pool.name == POLICY
+    template = None
+    if uses_template:
+        template = await asyncio.to_thread(tokenizers.find, pool.name, entry, served)
+    elif entry.tokenizer_name:
+        with suppress(NoTokenizer):  # It only tells how the model thinks.
+            template = await asyncio.to_thread(tokenizers.find, pool.name, entry)
+    if template and by_ids:
+        await check_tokenizers(pool.name, pool.replicas, template)
+    family = template.family if template else stated_family(entry.family, env.template_kwargs)
     reply_tokens = entry.max_reply_tokens or env.max_reply_tokens
-    return Model(pool, entry.sampling, reply_tokens, env.max_token_length, template, env.template_kwargs, by_ids)
+    return Model(
+        pool,
+        entry.sampling,
+        reply_tokens,
+        env.max_token_length,
+        template if uses_template else None,
+        family,
+        by_ids,
+        env.transcript == "append",
+    )
+
+
+def warn_of_doubts(name: str, family: Family) -> None:
+    for doubt in family.doubts:
+        log.warning("Of %s: %s.", name, doubt)
 
 
 def _warn_of_a_mixture(pool: Pool) -> None:

@@ -11,6 +11,7 @@ from envs.run.models.pools import ModelPools
 from proxy.endpoint import Sampling
 from proxy.errors import CallError, SetupError
 from proxy.routing.replica import Replica
+from proxy.routing.server import weights_label
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +28,29 @@ class WeightsWatch:
         # For each replica, the last mark of its weights, and the step at which that was first seen or warned of.
         self._seen: WeakKeyDictionary[Replica, tuple[str, int]] = WeakKeyDictionary()
 
+    async def begin(self, step: int) -> None:
+        """Take the trainer's first step, before anything is sampled for it."""
+        await self._follow_adapters()
+        self.follow_trainer(step)
+        for label, adapters in self._pools.policy.sampler.expected.earlier_adapters.items():
+            log.warning(
+                "The trainer is at step %d, so the adapters on %s, such as %s, are an earlier run's. They are not "
+                "sampled from. Unload them, since a server refuses a name that it has.",
+                *(step, label, max(adapters)),
+            )
+        await self._follow_adapters()
+
+    def follow_trainer(self, step: int) -> None:
+        """Note the trainer's step. With each new one, the servers' prefix caches are left behind."""
+        pool = self._pools.policy.sampler
+        pool.expected.follow_trainer(step, (replica.backend for replica in pool.replicas if replica.backend))
+
     async def watch(self, current_step: Callable[[], int]) -> None:
         checked_at = current_step()
         await self.check(checked_at)
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            await asyncio.gather(*(replica.follow_adapter() for replica in self._pools.policy.sampler.replicas))
+            await self._follow_adapters()
             if (step := current_step()) != checked_at:
                 checked_at = step
                 await self.check(step)
@@ -56,6 +74,9 @@ class WeightsWatch:
                     *(since, step, replica.label, mark),
                 )
 
+    async def _follow_adapters(self) -> None:
+        await asyncio.gather(*(replica.follow_adapter() for replica in self._pools.policy.sampler.replicas))
+
 
 async def _mark(replica: Replica) -> str | None:
     """Something that changes with the weights: their label, or else the logprob of a fixed token."""
@@ -63,9 +84,7 @@ async def _mark(replica: Replica) -> str | None:
         return f"it still reports version {replica.weight_version!r}"
     with suppress(CallError, SetupError):
         reply = await replica.probe(replace(replica.probe_request(), sampling=Sampling(temperature=0), seed=0))
-        return (
-            f"it still reports version {reply.weight_versions[-1]!r}"
-            if reply.weight_versions
-            else (f"a fixed prompt still gives logprob {reply.logprobs[0]}")
-        )
+        if label := weights_label(reply):
+            return f"it still reports version {label!r}"
+        return f"a fixed prompt still gives logprob {reply.logprobs[0]}"
     return None

@@ -135,6 +135,8 @@ class Report:
             "voids": str(self.totals["voids"]),
             "a cohort spans": spans,
         }
+        if gauges["filtered"]:
+            status["filtered"] = str(gauges["filtered"])
         if gauges["cost"]:
             status["cost"] = f"{gauges['cost']:.2f}"
         for key in self.whole_run.counts:

@@ -12,6 +12,7 @@ from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
 from envs.run.models.model_set import ModelSet
 from envs.training.metrics import Ratios, add_model_conduct, add_outcomes
+from proxy.calls import FailedCall
 
 Item = TypeVar("Item")
 
@@ -45,13 +46,14 @@ class SampleTurn(NamedTuple):
 
 @dataclass
 class CohortResult(Generic[Item]):
-    """What came of a cohort. Below `calls_saved`, it is filled in only where the cohort is whole."""
+    """What came of a cohort. Below `failed_call`, it is filled in only where the cohort is whole."""
 
     # The end of the last attempt at each match.
     ends: list[End]
     encoded: Encoded[Item]
     voids: int
     calls_saved: int
+    failed_call: FailedCall | None = None
     policy_was_called: bool = False
     metrics: Ratios = field(default_factory=Ratios)
     turns: list[SampleTurn] = field(default_factory=list)
@@ -83,6 +85,7 @@ async def result_of(recorders: Sequence[Recorder], models: ModelSet, encode: Enc
         encoded=await encode(records, models),
         voids=sum(record.setup.attempt + record.void for record in records),
         calls_saved=sum(call.shared for record in records for call in record.calls),
+        failed_call=next((recorder.failed_call for recorder in recorders if recorder.failed_call), None),
     )
     if result.whole:
         _measure(result, records, models.config.env)

@@ -74,6 +74,8 @@ class Evaluated:
     conduct: Ratios
     weight_versions: list[str]
     end: End
+    # How many attempts at its calls a host's filter or a refusal stopped.
+    filtered: int
 
     @classmethod
     def of(cls, record: Record) -> "Evaluated":
@@ -82,7 +84,8 @@ class Evaluated:
         if record.finished:
             add_model_conduct(conduct, record)
             versions = [version for call in record.policy_calls for version in call.weight_versions]
-        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)), record.end)
+        filtered = sum(call.filtered for call in record.calls) + record.end.filtered
+        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)), record.end, filtered)
 
 
 @dataclass(frozen=True)

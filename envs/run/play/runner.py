@@ -27,6 +27,7 @@ from envs.core.teacher import Teacher
 from envs.run.models.limits import barest_prompts
 from envs.run.models.model_set import ModelSet
 from proxy.errors import CapReached, GaveUp
+from proxy.routing.pool import CallFailed
 from proxy.tokens.template import ChatTemplate
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,11 @@ class MatchRunner:
                 end = await (self._play_driven if self.spec.driver else self._play)(recorder, models, shared)
         except GaveUp as error:
             log.warning("Match %s is void: %s", recorder.setup.match_id, error)
-            end = End(status="void", reason=str(error), reward_failed=isinstance(error, RewardFailed))
+            recorder.failed_call = error.call if isinstance(error, CallFailed) else None
+            unscored = isinstance(error, RewardFailed)
+            end = End(
+                status="void", reason=str(error), reward_failed=unscored, cost=error.cost, filtered=error.filtered
+            )
         except CapReached:
             end = End(status="stopped", reason="max_cost was reached")
         except asyncio.CancelledError:
@@ -93,7 +98,7 @@ class MatchRunner:
 
     def table(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None = None) -> Table:
         """The players of the recorder's setup, seated. A name that is no bot's or model's is played elsewhere."""
-        grow, players = self.env.transcript == "grow", {}
+        grow, players = self.env.transcript != "fresh", {}
         for seat, name in recorder.setup.players.items():
             if new_player := self._player_named(name, models):
                 players[seat] = new_player(Place(recorder, seat, grow, shared))

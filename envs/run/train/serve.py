@@ -34,13 +34,16 @@ async def serve(loaded: Loaded) -> None:
         # The step helps where a restart also lost the disk.
         run.scheduler.stream = (claim_start(env.game_logs_dir), run.step)
         await run.start_tracker("serve", wandb.project, wandb.group)
+        weights = WeightsWatch(run.pools)
+        await weights.begin(run.step)
         advice = SizingAdvice(sink.gate, run.pools, run.seats)
 
         def each_round(step_before: int) -> None:
+            weights.follow_trainer(run.step)
             evaluations.on_step(step_before, run.step)
             advice.give_if_due()
 
-        watching = asyncio.create_task(WeightsWatch(run.pools).watch(lambda: run.step))
+        watching = asyncio.create_task(weights.watch(lambda: run.step))
         try:
             await run.feed(sink, each_round)
             await evaluations.finish()

@@ -8,7 +8,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from envs.core.config.own_settings import is_secret
 from envs.core.config.schema import EnvConfig, for_core, for_game
 from envs.core.game import Forkable, Seat, Snapshot
 from envs.core.prompts import Prompts
@@ -16,6 +15,7 @@ from envs.core.record import Record, is_record, read_record
 from envs.core.rehearsal import replay_step, scratch_match
 from envs.core.spec import GameSpec
 from proxy.errors import SetupError
+from proxy.redaction import is_secret
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from envs.run.models.model_set import ModelSet
 from envs.run.monitor.report import Report
 from envs.run.play.cohort_result import CohortResult, metric_prefixes
 from envs.run.sinks.sink import Sink
+from envs.run.train.pause import Pause
 from envs.run.train.scheduler import Scheduler
 from envs.run.train.sizing import most_in_play
 from proxy.errors import SetupError
@@ -28,6 +29,7 @@ from proxy.tokens.template import ChatTemplate
 
 log = logging.getLogger(__name__)
 
+_COUNTS = ("calls", "retries", "filtered", "prompt_tokens", "reply_tokens")
 _BUSY_CPU = 0.9
 # The longest that a sink which has come to admit more waits for the loop to notice.
 _ROUND_SECONDS = 0.05
@@ -73,6 +75,7 @@ class TrainingRun:
         self._in_play: dict[asyncio.Task[CohortResult[Any]], _InPlay] = {}
         self._ended = asyncio.Event()
         self._reward_failures = RewardFailures()
+        self._pause = Pause(self.pools)
         self._chores = Every(_CHORE_SECONDS)
         self._rows_queued = 0
         self._said_cap = False
@@ -92,6 +95,7 @@ class TrainingRun:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self._pause.aclose()
         await self._resources.aclose()
         self.report.close(self.step, self._gauges())
 
@@ -108,18 +112,24 @@ class TrainingRun:
             self.report.tracker.start, self.pools.current.config, **about, project=project, group=group
         )
 
-    async def feed(self, sink: Sink[Any], each_round: Callable[[int], None] = lambda step_before: None) -> None:
+    async def feed(
+        self,
+        sink: Sink[Any],
+        each_round: Callable[[int], None] = lambda step_before: None,
+        longest_pause: float | None = None,
+    ) -> None:
         """Play cohorts until the sink is full or the money is spent. However it ends, what has finished is kept."""
         try:
             with short_collections():
                 while not sink.is_full() and (self._in_play or not self.at_cap()):
-                    while self._has_room() and sink.admits(len(self._in_play)):
+                    while self._has_room() and sink.admits(len(self._in_play)) and self._may_succeed():
                         self._start_cohort(sink)
                     step_before = self.step
                     self._hand_over(await self._wait_for_cohorts(), sink)
                     each_round(step_before)
                     if self._chores.due():
                         self._show(sink)
+                        self._pause.check(None if self._in_play else longest_pause)
                         await self.pools.close_unused([*self.held, *(each.models for each in self._in_play.values())])
         finally:
             try:
@@ -156,6 +166,13 @@ class TrainingRun:
         most = most_in_play(self.pools.current.config.env, self.seats, policy.sampler if policy else None)
         return len(self._in_play) < most and not self.at_cap()
 
+    def _may_succeed(self) -> bool:
+        """Whether a new cohort stands a chance. One that does not would only pay its opponents."""
+        policy = self.pools.current.by_name.get(POLICY)
+        if self._in_play and policy and not policy.sampler.backends:
+            return False
+        return self._pause.admits(len(self._in_play))
+
     def _start_cohort(self, sink: Sink[Any]) -> None:
         models = self.pools.current
         setups = self.scheduler.next_cohort(models.config)
@@ -189,6 +206,7 @@ class TrainingRun:
             if result.whole:
                 self.scheduler.take_back(cohort.setup, result.ends)
             sink.put(result)
+            self._pause.note(result)
         self.step = sink.step
         for task in ended:
             self._reward_failures.note(task.result().ends)
@@ -198,7 +216,7 @@ class TrainingRun:
         load, self._rows_queued = self.assembly.executor.load(), sink.rows_queued
         if load.cpu_share > _BUSY_CPU:
             bottleneck = "cpu"
-        elif load.calls_waiting or load.silent:
+        elif load.calls_waiting or load.silent or self._pause.is_on:
             bottleneck = "endpoints"
         elif sink.admits(len(self._in_play)):
             bottleneck = "max_num_workers"
@@ -209,7 +227,7 @@ class TrainingRun:
     def _gauges(self) -> dict[str, float]:
         load = self.assembly.executor.load()
         return {
-            **{name: self.pools.counts[name] for name in ("calls", "retries", "prompt_tokens", "reply_tokens")},
+            **{name: self.pools.counts[name] for name in _COUNTS},
             "cohorts_in_play": sum(not task.done() for task in self._in_play),
             "rows_queued": self._rows_queued,
             "calls_waiting": load.calls_waiting,

@@ -9,7 +9,6 @@ import socket
 import sys
 from contextlib import asynccontextmanager
 from functools import partial
-from functools import partial
 from pathlib import Path
 
 import httpx

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from envs.run.play.executor import Load
 from envs.run.play.jobs import Job
 from proxy.endpoint import Endpoint
+from proxy.routing.expected import Expected
 
 HEARTBEAT_SECONDS = 0.5
 
@@ -19,7 +20,9 @@ class PoolPlan:
     name: str
     endpoints: tuple[Endpoint, ...]
     wants_ids: bool
-    context_needed: int
+    # Less its template, which goes by number.
+    expected: Expected
+    template: int | None
     adapters: tuple[str | None, ...]
 
 

@@ -65,7 +65,7 @@ class WorkerHandle:
         place = "its node"
         try:
             place = await asyncio.wait_for(self._actor.place.remote(), _PLACING_SECONDS)
-            self._note_templates(self._planner.plan_of(self._model_pools.current))
+            self._planner.plan_of(self._model_pools.current)  # So that its templates load before any job.
             starting = self._actor.start.remote(self._bundle, *self._next_message(), strict)
             fault = await asyncio.wait_for(starting, _STARTING_SECONDS)
         except TimeoutError:
@@ -103,7 +103,6 @@ class WorkerHandle:
         number, result = next(self._numbers), asyncio.get_running_loop().create_future()
         self._waiting[number], self._batch.jobs[number] = result, job
         self._model_sets[number] = self._planner.plan_of(models)
-        self._note_templates(self._model_sets[number])
         self._has_news.set()
         try:
             return await asyncio.shield(result)
@@ -158,15 +157,12 @@ class WorkerHandle:
         self._templates_sent: set[int] = set()
         self._pools_sent: dict[int, PoolPlan] | None = None
 
-    def _note_templates(self, plan: ModelSetPlan) -> None:
-        """Add to the next batch those of a plan's templates that the actor has not had."""
-        for number in (model.template for model in plan.models.values()):
-            if number is not None and number not in self._templates_sent:
-                self._batch.templates[number] = self._planner.templates[number]
-                self._templates_sent.add(number)
-
     def _next_message(self) -> tuple[PoolUpdate, JobBatch]:
         pools, batch = self._planner.pools(), self._batch
+        batch.templates = {
+            number: self._planner.templates[number] for number in self._planner.templates.keys() - self._templates_sent
+        }
+        self._templates_sent.update(batch.templates)
         news = None if pools is self._pools_sent else pools
         update = PoolUpdate(news, self._model_sets, self._allow(self), self._model_pools.budget.exhausted)
         self._batch, self._model_sets, self._pools_sent = JobBatch(), {}, pools

@@ -5,7 +5,7 @@ import pickle
 import zlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from envs.core.config.schema import Config
@@ -15,6 +15,7 @@ from proxy.endpoint import Endpoint
 from proxy.errors import CapReached
 from proxy.routing.budget import Budget
 from proxy.routing.connect import connect_replicas, first_contact
+from proxy.routing.expected import Expected
 from proxy.routing.pool import Pool
 from proxy.routing.replica import Replica
 from proxy.tokens.chat import Model
@@ -92,13 +93,16 @@ class WorkerPools:
             shares = [share_of(endpoint, self._index, self._workers) for endpoint in plan.endpoints]
             pool = self.pools.get(number)
             kept, added = pool.kept_and_added(shares) if pool else ([], shares)
-            replicas = [*kept, *await _connect(plan, added, strict=strict)]
+            expected = replace(plan.expected, template=self._templates.get(plan.template))
+            for replica in kept:
+                before, replica.expected = replica.expected, expected
+                if before.earlier_adapters != expected.earlier_adapters:  # It may be on one of those.
+                    await replica.follow_adapter()
+            replicas = [*kept, *await _connect(plan, added, expected, strict=strict)]
             if pool:
                 pool.set_replicas(replicas)
             else:
                 self.pools[number] = Pool(plan.name, replicas, self._patience, self.allowance, self.counts)
-            for replica in replicas:
-                replica.context_needed = plan.context_needed
         for number in self.pools.keys() - plans.keys():
             await self.pools.pop(number).close()
 
@@ -114,14 +118,10 @@ class WorkerPools:
         await self.follow({}, strict=False)
 
 
-async def _connect(plan: PoolPlan, endpoints: list[Endpoint], *, strict: bool) -> list[Replica]:
+async def _connect(plan: PoolPlan, endpoints: list[Endpoint], expected: Expected, *, strict: bool) -> list[Replica]:
     if strict:
-        return await connect_replicas(
-            plan.name, endpoints, wants_ids=plan.wants_ids, context_needed=plan.context_needed
-        )
-    replicas = [
-        Replica(endpoint, wants_ids=plan.wants_ids, context_needed=plan.context_needed) for endpoint in endpoints
-    ]
+        return await connect_replicas(plan.name, endpoints, wants_ids=plan.wants_ids, expected=expected)
+    replicas = [Replica(endpoint, wants_ids=plan.wants_ids, expected=expected) for endpoint in endpoints]
     for replica, fault in zip(replicas, await asyncio.gather(*map(first_contact, replicas)), strict=True):
         if fault:
             replica.rest(fault)

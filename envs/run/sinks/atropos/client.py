@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from envs.core.config.schema import EnvConfig
-from proxy.backends.http import Shape, outbound_proxy
+from proxy.backends.connection import Shape, outbound_proxy
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
