@@ -1,5 +1,6 @@
 """What a game gives the core. A game knows nothing of models or tokens."""
 
+import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ class Reading(Generic[Action]):
     parts: int = 1
     faults: int = 0
     rejected: tuple[Rejection, ...] = ()
+    # It is talk, and no move. Its parts then dilute no penalty and its length costs nothing, but a fault still does.
+    talk: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +53,19 @@ class Decision(Protocol[Action]):
         """The decision as chat messages, in wordings that each stand on their own, fullest first."""
 
     def read(self, reply: str) -> Reading[Action]:
-        """The action that a reply stands for, and what was wrong with it. Never raises, whatever the reply."""
+        """The action that a reply stands for, and what was wrong with it. Never raises, whatever the reply.
+
+        If it also takes `cut_off`, that is True where the reply limit ended the reply.
+        """
 
     def write(self, action: Action) -> str:
         """A reply that reads as `action`."""
+
+
+def read_reply(decision: Decision[Action], reply: str, *, cut_off: bool) -> Reading[Action]:
+    """Have a decision read a reply, and tell it of a cut if it can be told."""
+    read: Callable[..., Reading[Action]] = decision.read
+    return read(reply, cut_off=True) if cut_off and "cut_off" in inspect.signature(read).parameters else read(reply)
 
 
 class Game(Protocol[Action]):
@@ -71,7 +83,7 @@ class Game(Protocol[Action]):
         """The decisions that are due now, all at once. Empty when the game is over."""
 
     async def apply(self, actions: Mapping[Seat, Action]) -> None:
-        """Play the due seats' actions. Raises GaveUp if the engine cannot go on, which makes the match void."""
+        """Play the due seats' actions. Any error makes the match void; raise GaveUp for one that needs no traceback."""
 
     def frame(self) -> Frame: ...
 

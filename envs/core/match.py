@@ -66,4 +66,5 @@ async def open_match(
 
 def _move_of(decision: Decision[Any], play: Play) -> Move:
     read = play.reading
-    return Move(action=decision.write(read.action), parts=read.parts, faults=read.faults, rejected=read.rejected)
+    action = decision.write(read.action)
+    return Move(action=action, parts=read.parts, faults=read.faults, rejected=read.rejected, talk=read.talk)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from envs.core.game import Decision, Reading, Seat
+from envs.core.game import Decision, Reading, Seat, read_reply
 from envs.core.record import Call, Tokens
 from envs.core.recorder import Recorder
 from envs.core.shared_calls import SharedCalls
@@ -64,7 +64,8 @@ class ModelPlayer:
 
     async def act(self, decision: Decision[Any], turn: str, seed: int) -> Play:
         call = self._paid_for(turn) or await self._call(decision, turn, seed % SEED_RANGE)
-        return Play(decision.read(self._model.answer_in(call.reply, opened=call.thinking_opened)), call)
+        answer = self._model.answer_in(call.reply, opened=call.thinking_opened)
+        return Play(read_reply(decision, answer, cut_off=call.finish == "length"), call)
 
     def _paid_for(self, turn: str) -> Call | None:
         """The call that an earlier run made at this turn, where a match is resumed."""

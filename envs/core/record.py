@@ -1,6 +1,6 @@
 """A match's log: a JSON line for its setup, its start, each call, each step and its end."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -111,6 +111,11 @@ class Call(Stored):
     # The ids and logprobs, for the policy's seats alone.
     tokens: Tokens | None = None
 
+    @property
+    def length(self) -> float:
+        """The reply's tokens, thinking included. Where nobody counted them, a token is four characters."""
+        return self.reply_tokens or len(self.reply + (self.reasoning or "")) / 4
+
 
 class Move(Stored):
     """A seat's action, written as a reply, and what was wrong with the reply that it came from."""
@@ -119,6 +124,7 @@ class Move(Stored):
     parts: int
     faults: int
     rejected: tuple[Rejection, ...]
+    talk: bool = False
 
 
 class Step(Stored):
@@ -142,6 +148,8 @@ class Outcome(Stored):
     won: bool
     stats: dict[str, bool | float]
     invalid_share: float
+    # None in a record from before it was counted.
+    rejected_share: float | None = None
     out: bool = False
 
     def measures(self) -> dict[str, bool | float]:
@@ -151,6 +159,7 @@ class Outcome(Stored):
             "win_rate": self.won,
             **{f"{name}_rate" if isinstance(stat, bool) else f"avg_{name}": stat for name, stat in self.stats.items()},
             "invalid_share": self.invalid_share,
+            **({} if self.rejected_share is None else {"rejected_share": self.rejected_share}),
             **{f"score_{name}": part for name, part in self.parts.items()},
         }
 
@@ -187,23 +196,49 @@ def read_event(line: bytes) -> Event:
 
 
 class Tally:
-    """A running count of a match's steps and of each seat's faults, which is what a score needs of them."""
+    """A running count of a match's steps and of each seat's faults and tokens, which is what a score needs of them."""
 
-    def __init__(self, steps: Iterable[Step] = ()) -> None:
+    def __init__(self, steps: Iterable[Step] = (), calls: Iterable[Call] = ()) -> None:
         self.steps = 0
-        self._parts: Counter[Seat] = Counter()
-        self._faults: Counter[Seat] = Counter()
-        for step in steps:
-            self.add(step)
+        self._counts: dict[Seat, Counter[str]] = defaultdict(Counter)
+        self._tokens: dict[Seat, float] = defaultdict(float)
+        # By turn and seat, the lengths of the replies whose step is still to come.
+        self._lengths: dict[tuple[str, Seat], float] = {}
+        for event in (*calls, *steps):
+            self.add(event)
 
-    def add(self, step: Step) -> None:
+    def add(self, event: Call | Step) -> None:
+        if isinstance(event, Call):
+            self._lengths[event.turn, event.seat] = event.length
+            return
         self.steps += 1
-        for seat, move in step.moves.items():
-            self._parts[seat] += move.parts
-            self._faults[seat] += move.faults
+        for seat, move in event.moves.items():
+            counts, length = self._counts[seat], self._lengths.pop((event.turn, seat), None)
+            counts["rejected"] += len(move.rejected)
+            counts["taken"] += move.parts - move.faults
+            counts["all faults"] += move.faults
+            if not move.talk:
+                counts["parts"] += move.parts
+                counts["faults"] += move.faults
+                counts["replies"] += length is not None
+                self._tokens[seat] += length or 0
 
     def invalid_share(self, seat: Seat) -> float:
-        return self._faults[seat] / max(1, self._parts[seat])
+        """The share of the parts of a seat's moves that got the default."""
+        return self._counts[seat]["faults"] / max(1, self._counts[seat]["parts"])
+
+    def penalised_share(self, seat: Seat) -> float:
+        """As `invalid_share`, with each fault in its talk counted as one more part that got the default."""
+        return self._counts[seat]["all faults"] / max(1, self._counts[seat]["parts"])
+
+    def rejected_share(self, seat: Seat) -> float:
+        """The share of all that a seat tried which was refused, whether or not a default took its place."""
+        counts = self._counts[seat]
+        return counts["rejected"] / max(1, counts["rejected"] + counts["taken"])
+
+    def mean_length(self, seat: Seat) -> float:
+        """The tokens of a seat's mean reply, talk aside."""
+        return self._tokens[seat] / max(1, self._counts[seat]["replies"])
 
 
 @dataclass

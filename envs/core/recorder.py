@@ -58,7 +58,7 @@ class Recorder:
         line = _line(event)
         if not self._is_written(event) and self._path:
             self._disk.append(self._path, line)
-        if isinstance(event, Step):
+        if isinstance(event, Call | Step):
             self.tally.add(event)
         elif isinstance(event, End):
             self.end = event

@@ -18,6 +18,7 @@ RewardValue = float | Mapping[str, float]
 Reward = Callable[[Record, Seat], RewardValue | Awaitable[RewardValue]]
 
 PENALTY_PART = "invalid"
+LENGTH_PART = "length_penalty"
 ATTEMPTS = 4
 FAILURES_TO_STOP = 5
 _ATTEMPT_SECONDS = 600

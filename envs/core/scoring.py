@@ -1,4 +1,4 @@
-"""From a game's standings to each seat's score: the user's own reward, a fork's start, and the penalty."""
+"""From a game's standings to each seat's score: the user's own reward, a fork's start, and the penalties."""
 
 import math
 import statistics
@@ -9,7 +9,7 @@ from envs.core.config.parts import ScoreSettings
 from envs.core.game import Frame, Seat, Standing
 from envs.core.record import End, Outcome, Step, Tally
 from envs.core.recorder import Recorder
-from envs.core.reward import PENALTY_PART, UserReward
+from envs.core.reward import LENGTH_PART, PENALTY_PART, UserReward
 
 Standings = Mapping[Seat, Standing]
 
@@ -62,14 +62,16 @@ class ScoreSheet:
     def _penalised(self, standings: Standings, tally: Tally) -> dict[Seat, Outcome]:
         outcomes = {}
         for seat, standing in standings.items():
-            share = tally.invalid_share(seat)
-            parts = {**standing.parts, PENALTY_PART: 0.0 - self._env.invalid_penalty * share}
+            parts = {**standing.parts, PENALTY_PART: 0.0 - self._env.invalid_penalty * tally.penalised_share(seat)}
+            if self._env.length_penalty:
+                parts[LENGTH_PART] = 0.0 - self._env.length_penalty * tally.mean_length(seat) / 1000
             outcomes[seat] = Outcome(
                 score=round(math.fsum(parts.values()), DECIMALS),
                 parts={name: round(value, DECIMALS) for name, value in parts.items()},
                 won=standing.won,
                 stats={"turns": float(tally.steps), **standing.stats},
-                invalid_share=share,
+                invalid_share=tally.invalid_share(seat),
+                rejected_share=tally.rejected_share(seat),
                 out=standing.out,
             )
         return outcomes
@@ -78,7 +80,7 @@ class ScoreSheet:
         """The standings with the parts of the user's reward in place of the game's, if there is one."""
         if not (self._reward and self._record):
             return standings
-        end = End(status="finished", outcomes=self._penalised(standings, Tally(steps)))
+        end = End(status="finished", outcomes=self._penalised(standings, Tally(steps, self._record.calls)))
         parts = await self._reward.parts(replace(self._record, steps=steps, end=end))
         return {seat: replace(own, parts=parts.get(seat, own.parts)) for seat, own in standings.items()}
 

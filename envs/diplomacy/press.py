@@ -49,7 +49,7 @@ class PressDecision(Question):
             if fault := self._take(line, messages):
                 rejected.append(Rejection(one_line(line, _QUOTED_LENGTH), fault))
         action = Press(tuple(messages.items()), notes, tuple(rejected))
-        return Reading(action, 1, int(bool(rejected)), action.rejected)
+        return Reading(action, 1, int(bool(rejected)), action.rejected, talk=True)
 
     def write(self, action: Press) -> str:
         return spell_reply("press", [f"{recipient}: {text}" for recipient, text in action.messages], action.notes)

@@ -16,6 +16,7 @@ from proxy.redaction import is_secret
 
 # What identifies a model. Not its address, keys, limits or prices: those may change between two sittings.
 _OF_A_MODEL = ("model_name", "max_reply_tokens", "sampling", "reasoning_effort", "extra_body", "adapter", "weights_dir")
+_PENALTIES = ("invalid_penalty", "length_penalty")
 
 
 class Identity(Stored):
@@ -70,7 +71,7 @@ def identity_of(
 
     return Identity(
         game=spec.name,
-        rules={name: value for name, value in public["env"].items() if name in (*spec.own_settings, "invalid_penalty")},
+        rules={name: value for name, value in public["env"].items() if name in (*spec.own_settings, *_PENALTIES)},
         opponents={label: [player(name) for name in lineup] for label, lineup in lineups.items()},
         policy=player(POLICY) | {"checkpoint_step": env["checkpoint_step"]},
         schedule={
@@ -88,7 +89,7 @@ def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[
     defaults = {
         name: to_jsonable_python(info.get_default(call_default_factory=True), serialize_unknown=True)
         for name, info in spec.config.model_fields.items()
-        if name in spec.own_settings and not info.is_required()
+        if name in (*spec.own_settings, *_PENALTIES) and not info.is_required()
     }
     if old.game != new.game:
         return list(differences("game", old.game, new.game))

@@ -20,6 +20,8 @@ def _metrics(samples: Sequence[Sample]) -> Metrics:
     finished = [sample for sample in samples if sample.status == "finished"]
     metrics: Metrics = {"num_completed": len(finished), "num_void": len(samples) - len(finished)}
     names = dict.fromkeys(["avg_score", "win_rate", *(name for sample in finished for name in sample.measures)])
+    if not all("rejected_share" in sample.measures for sample in finished):
+        names.pop("rejected_share", None)  # Some were played before it was counted.
     for name in names:
         values = [sample.measures.get(name, 0.0) for sample in finished]
         if not values:

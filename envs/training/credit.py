@@ -1,15 +1,17 @@
 """Credit assignment: from a cohort's records to rows with scores and advantages."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import Protocol, TypeVar
 
 from envs.core.config.parts import ScoreSettings
 from envs.core.game import Seat
 from envs.core.record import Record
-from envs.core.reward import PENALTY_PART
+from envs.core.reward import LENGTH_PART, PENALTY_PART
 from envs.core.scoring import DECIMALS, standardised
 from envs.training.rows import Row, rows_of
 
@@ -64,28 +66,58 @@ class ToGo:
     """A seat's score to go, in each match of a cohort: what followed a turn."""
 
     def __init__(self, cohort: Sequence[Record], seat: Seat, discount: float) -> None:
-        self._scores = [_scores_to_go(record, seat, discount) for record in cohort]
-        self._turns = [[step.turn for step in record.steps] for record in cohort]
+        self._matches = [_Course(record, seat, discount) for record in cohort]
 
     def scores_at(self, turn: str) -> list[float]:
-        """Each match's score to go. One that has no such turn counts from the step that took its place."""
-        route = next(turns for turns in self._turns if turn in turns)
-        before = route[: route.index(turn)][::-1]
-        scores = []
-        for turns, own in zip(self._turns, self._scores, strict=True):
-            shared = None if turn in own else next((earlier for earlier in before if earlier in own), None)
-            later = [turn] if turn in own else turns[turns.index(shared) + 1 :] if shared else turns
-            scores.append(own[later[0]] if later else 0.0)
-        return scores
+        """Each match's score to go.
+
+        Where some lack the turn, as a retreat may be lacking, they may have booked elsewhere what it brings. So the
+        gains then count from the last turn that all have in the same one of the game's turns, or else from its start.
+        """
+        route = next(match for match in self._matches if turn in match.places)
+        elapsed = route.elapsed[at := route.places[turn]]
+        earlier = route.turns[bisect_left(route.elapsed, elapsed) : at + 1][::-1]
+        in_play = [match for match in self._matches if match.elapsed[-1:] >= [elapsed]]
+        shared = next((each for each in earlier if all(each in match.places for match in in_play)), None)
+        return [match.score_from(turn, earlier, shared, elapsed) for match in self._matches]
 
 
-def _scores_to_go(record: Record, seat: Seat, discount: float) -> dict[str, float]:
-    """By turn: the score from that step on, with each later turn of the game counting `discount` times less."""
-    faults = [step.moves[seat].faults if seat in step.moves else 0 for step in record.steps]
-    penalty_a_fault = record.outcomes[seat].parts[PENALTY_PART] / max(1, sum(faults))
-    scores, total, later = {}, 0.0, math.inf
-    for step, count in zip(reversed(record.steps), reversed(faults), strict=True):
-        assert step.gains is not None
-        total = step.gains[seat] + count * penalty_a_fault + (total and total * discount ** (later - step.elapsed))
-        scores[step.turn], later = round(total, DECIMALS - 2), step.elapsed
-    return scores
+class _Course:
+    """One match's steps, with a seat's gains and penalties from each on. Each later turn counts `discount` times less."""
+
+    def __init__(self, record: Record, seat: Seat, discount: float) -> None:
+        self._discount = discount
+        self.turns = [step.turn for step in record.steps]
+        self.places = {turn: at for at, turn in enumerate(self.turns)}
+        self.elapsed = [step.elapsed for step in record.steps]
+        moves, parts = [step.moves.get(seat) for step in record.steps], record.outcomes[seat].parts
+        by_turn = {call.turn: call.length for call in record.calls if call.seat == seat}
+        faults = _shared_out(parts[PENALTY_PART], [move.faults if move else 0 for move in moves])
+        lengths = [
+            by_turn.get(turn, 0) if move and not move.talk else 0 for turn, move in zip(self.turns, moves, strict=True)
+        ]
+        for_length = _shared_out(parts.get(LENGTH_PART, 0), lengths)
+        self._gains = self._to_go([step.gains[seat] for step in record.steps if step.gains is not None])
+        self._penalties = self._to_go([*map(add, faults, for_length)])
+
+    def score_from(self, turn: str, earlier: list[str], shared: str | None, elapsed: int) -> float:
+        """The gains from the turn `shared` on, and the penalties from `turn` on, or from the step that took its place."""
+        start = bisect_left(self.elapsed, elapsed)
+        own = next((self.places[each] + (each != turn) for each in earlier if each in self.places), start)
+        first = self.places.get(shared or "", start)
+        return round(self._from(self._gains, first, elapsed) + self._from(self._penalties, own, elapsed), DECIMALS - 2)
+
+    def _from(self, totals: list[float], at: int, elapsed: int) -> float:
+        return totals[at] * self._discount ** max(0, self.elapsed[at] - elapsed) if at < len(totals) else 0.0
+
+    def _to_go(self, amounts: list[float]) -> list[float]:
+        totals, total, later = [], 0.0, math.inf
+        for amount, elapsed in zip(reversed(amounts), reversed(self.elapsed), strict=True):
+            total, later = amount + (total and total * self._discount ** (later - elapsed)), elapsed
+            totals.append(total)
+        return totals[::-1]
+
+
+def _shared_out(total: float, weights: Sequence[float]) -> list[float]:
+    whole = sum(weights) or 1
+    return [total * weight / whole for weight in weights]

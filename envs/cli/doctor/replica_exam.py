@@ -7,7 +7,7 @@ from typing import Any
 
 from envs.cli.doctor.findings import Finding, Verdict
 from envs.core.config.parts import POLICY
-from envs.core.game import Decision
+from envs.core.game import Decision, read_reply
 from envs.run.assembly import Assembly
 from envs.run.models.checks import check_trainable, reshaping_doubt
 from envs.run.models.limits import check_fit, check_text_fit, least_limit
@@ -99,8 +99,8 @@ class ReplicaExam:
     async def _decision(self, model: Model[Pool], decision: Decision[Any]) -> None:
         self._check = "decision"
         self.exchange = exchange = await Chat(model, Caller(), grow=False).ask(decision.prompts(), seed=1)
-        reading = decision.read(model.answer_in(exchange.text, opened=exchange.thinking_opened))
-        reply = exchange.served.reply
+        reply, answer = exchange.served.reply, model.answer_in(exchange.text, opened=exchange.thinking_opened)
+        reading = read_reply(decision, answer, cut_off=reply.finish == "length")
         legal = f"{reading.parts - reading.faults} of {reading.parts} parts legal, in {reply.reply_tokens} tokens"
         # A policy can learn its way out of this; an opponent cannot.
         bad: Verdict = "FAIL" if reading.faults == reading.parts and self.name != POLICY else "warn"

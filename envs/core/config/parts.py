@@ -113,6 +113,8 @@ class ScoreSettings(Settings):
     """One of the game's scoring systems, or my_module:function for a reward of your own."""
     invalid_penalty: float = Field(1.0, ge=0)
     """A match loses this times the share of its parts that were missing or illegal."""
+    length_penalty: float = Field(0, ge=0)
+    """A match loses this for each 1,000 tokens of its seat's mean reply, thinking included and press aside."""
     credit: Annotated[Literal["match", "to_go"], AnyCase] = "match"
     """`match` gives every row its match's score; `to_go` gives it what followed its first decision."""
     discount: float = Field(1.0, ge=0, le=1)
