@@ -77,6 +77,13 @@ class Sampling(Settings):
     frequency_penalty: float | None = 0.0
     seed: Literal["auto"] | None = "auto"
 
+    @field_validator("seed", mode="before")
+    @classmethod
+    def _no_fixed_seed(cls, seed: object) -> object:
+        if seed not in ("auto", None):
+            raise ValueError("each call gets a seed of its own, drawn from env.seed; set that, or null here for none")
+        return seed
+
     def explicit(self, seed: int) -> dict[str, Any]:
         """Every field for a request, since a server fills those that are left out from the model's own defaults."""
         fields = self.model_dump(exclude_none=True)

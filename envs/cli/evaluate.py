@@ -12,6 +12,7 @@ from rich.progress import Progress
 from envs.cli.signals import INTERRUPTED
 from envs.cli.tables import print_results
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.disk import CannotWrite
 from envs.core.spec import GameSpec
 from envs.core.tasks import short_collections
 from envs.evaluation.folder import EvaluationFolder
@@ -43,8 +44,8 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
                 await assembly.connect(names)
                 await assembly.start_workers()
                 status = await _until_stopped(evaluation, assembly)
-        metrics = evaluation.conclude()
-    print_results(metrics)
+        print_results(metrics := evaluation.metrics())
+        evaluation.save(metrics)
     for warning in conduct_warnings(evaluation.conduct).values():
         log.warning("%s", warning)
     if len(metrics["weight_versions"]) > 1:
@@ -56,9 +57,9 @@ async def evaluate(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
         log.warning("%d void match(es) are not scored. Run this again to try them once more.", overall["num_void"])
     point = ascii((overall["num_completed"], env.wandb_project, env.wandb_group))
     if metrics["complete"] and overall["num_completed"] and env.use_wandb and folder.is_new_to_wandb(point):
-        await asyncio.to_thread(
-            log_as_a_run, spec.run_name(env), config, assembly.runner.prompts.hash, metrics, evaluation.samples
-        )
+        about = spec.run_name(env), config, assembly.runner.prompts.hash
+        if await asyncio.to_thread(log_as_a_run, *about, metrics, evaluation.samples):
+            folder.mark_as_logged(point)
     if not metrics["complete"]:
         capped = f"max_cost is reached, with {budget.spent:.4g} spent. Raise it, and r"
         log.warning("These results are INCOMPLETE. %sun this again to go on.", capped if budget.exhausted else "R")
@@ -73,6 +74,9 @@ async def _until_stopped(evaluation: Evaluation, assembly: Assembly) -> int:
                 await evaluation.play(assembly.pools.current, advance)
     except asyncio.CancelledError:
         return INTERRUPTED
+    except CannotWrite as error:  # What has finished is still shown.
+        log.warning("%s", error)
+        return 2
     return 0
 
 

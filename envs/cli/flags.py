@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from envs.core.config.as_meant import setting_names
 from envs.core.config.atropos import UNUSED, unused_settings
 from envs.core.config.names import suggest
-from envs.core.config.source import setting_names
 from envs.core.config.yaml_text import parse_yaml
 from envs.core.shipped import shipped_configs
 from envs.core.spec import GameSpec

@@ -1,40 +1,97 @@
-"""All that a match does to its record's file. No file stays open, however many matches are in play."""
+"""Writing files. A main output that cannot be written stops the run, and a side output only gets a warning."""
 
+import logging
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from envs.core.every import Every
+from proxy.errors import SetupError
+
+log = logging.getLogger(__name__)
+
+_warnings = Every(60)
+
+
+class CannotWrite(SetupError):
+    """A run's main output cannot be written."""
+
+
+@contextmanager
+def writing(path: Path, *, is_main: bool = True) -> Iterator[None]:
+    """Name `path` in any failure to write: as an error for a main output, and else as a warning."""
+    try:
+        yield
+    except OSError as error:
+        if is_main:
+            raise CannotWrite(f"Cannot write {path}: {error.strerror}. Free space there, or name another.") from None
+        if _warnings.due(str(path.absolute())):
+            log.warning("Cannot write %s: %s. The run goes on without that.", path, error.strerror)
+
+
+def append_whole(path: Path, lines: bytes, flags: int = 0) -> None:
+    """Add all of `lines` to a file, or none."""
+    file, written = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666), 0  # A file object would double the cost.
+    try:
+        while written < len(lines):
+            written += os.write(file, lines[written:])
+    except OSError:
+        with suppress(OSError):
+            os.ftruncate(file, os.fstat(file).st_size - written)
+        raise
+    finally:
+        os.close(file)
 
 
 class Disk:
-    """The writer of record files on this machine. A Ray worker has a subclass that relays its writes to the run."""
+    """The writer of record files on this machine. A Ray worker has a subclass that relays its writes to the run.
+
+    No file stays open, however many matches are in play. A match whose record cannot be written plays on.
+    """
+
+    def __init__(self) -> None:
+        # A line after one that is missing would make a record lie.
+        self._given_up: set[Path] = set()
 
     def create(self, path: Path, lines: bytes) -> None:
-        if not path.parent.is_dir():
-            path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write(lines)
+        self._given_up.discard(path)
+        with writing(path.parent, is_main=False):
+            if not path.parent.is_dir():
+                path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                append_whole(path, lines, os.O_CREAT | os.O_EXCL)
+            except FileExistsError:
+                self._given_up.add(path)
+                raise
+            except OSError:
+                path.unlink(missing_ok=True)
+                raise
 
     def append(self, path: Path, lines: bytes) -> None:
-        # A user may clear the folder to free the disk. A match whose record went with it plays on unrecorded.
-        with suppress(FileNotFoundError):
-            file = os.open(path, os.O_WRONLY | os.O_APPEND)  # A file object would double the cost.
-            try:
-                while lines:
-                    lines = lines[os.write(file, lines) :]
-            finally:
-                os.close(file)
+        try:
+            if not (self._given_up and path in self._given_up):
+                append_whole(path, lines)
+        except FileNotFoundError:
+            pass  # A user may clear the folder to free the disk.
+        except OSError:
+            self._given_up.add(path)
+            with writing(path.parent, is_main=False):
+                raise
 
     def cut_back(self, path: Path, whole_lines: int) -> None:
         """Cut a file to its first `whole_lines`, which drops a record's end or half a line.
 
         Nothing is rewritten, so a kill at any moment loses no call.
         """
-        with path.open("r+b") as file:
-            kept = [file.readline() for _ in range(whole_lines)]
-            file.truncate(sum(map(len, kept)))
+        self._given_up.add(path)
+        with writing(path.parent, is_main=False):
+            with path.open("r+b") as file:
+                kept = [file.readline() for _ in range(whole_lines)]
+                file.truncate(sum(map(len, kept)))
             if not kept[-1].endswith(b"\n"):
-                file.seek(0, os.SEEK_END)
-                file.write(b"\n")
+                append_whole(path, b"\n")
+            self._given_up.discard(path)
 
 
 DISK = Disk()

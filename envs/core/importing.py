@@ -1,7 +1,11 @@
 """Importing what a user names as my_module:name."""
 
+import ast
+import hashlib
 import importlib
+import inspect
 import sys
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -35,3 +39,20 @@ def name_of(function: object) -> str:
     function = getattr(function, "func", function)  # A partial.
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def code_digest(function: object) -> str | None:
+    """A digest of a function's code, less comments and layout; None where its source cannot be found.
+
+    It covers the whole module, with the constants and helpers there. A script or a notebook holds much else, and so
+    there it covers the function alone.
+    """
+    function = getattr(function, "func", function)
+    owner: Any = function if inspect.isroutine(function) else type(function)
+    module = inspect.getmodule(owner)
+    try:
+        source = inspect.getsource(module if module and module.__name__ != "__main__" else owner)
+        code = ast.unparse(ast.parse(textwrap.dedent(source)))
+    except (OSError, TypeError, SyntaxError):
+        return None
+    return hashlib.sha256(code.encode()).hexdigest()[:16]

@@ -175,6 +175,8 @@ class End(Stored):
     reason: str = ""
     # It is void only because an async reward could not score it.
     reward_failed: bool = False
+    # It is void because the game's own code, or a bot's, raised.
+    game_failed: bool = False
     # Of the call that made it void: what its attempts cost, and how many a filter or a refusal stopped.
     cost: float = 0
     filtered: int = 0
@@ -204,8 +206,10 @@ class Tally:
         self._tokens: dict[Seat, float] = defaultdict(float)
         # By turn and seat, the lengths of the replies whose step is still to come.
         self._lengths: dict[tuple[str, Seat], float] = {}
-        for event in (*calls, *steps):
-            self.add(event)
+        for call in calls:
+            self.add(call)
+        for step in steps:
+            self.add(step)
 
     def add(self, event: Call | Step) -> None:
         if isinstance(event, Call):

@@ -3,13 +3,13 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from envs.core.game import Seat
-from envs.core.importing import import_function
-from envs.core.record import End, Record
+from envs.core.importing import code_digest, import_function
+from envs.core.record import Record
 from envs.core.tasks import gather_or_cancel
 from proxy.errors import GaveUp, SetupError
 
@@ -20,7 +20,6 @@ Reward = Callable[[Record, Seat], RewardValue | Awaitable[RewardValue]]
 PENALTY_PART = "invalid"
 LENGTH_PART = "length_penalty"
 ATTEMPTS = 4
-FAILURES_TO_STOP = 5
 _ATTEMPT_SECONDS = 600
 _FIRST_BACKOFF_SECONDS = 1
 
@@ -35,6 +34,7 @@ class UserReward:
     def __init__(self, name: str, function: Reward) -> None:
         self._name = name
         self._function = function
+        self.code = code_digest(function)
         self.is_async = inspect.iscoroutinefunction(function)
 
     @classmethod
@@ -92,26 +92,6 @@ class UserReward:
 
     def _failure(self, record: Record, seat: Seat, error: Exception) -> str:
         return f"{self._name} failed for {seat} in match {record.setup.match_id} ({repr(error)[:300]})"
-
-
-class RewardFailures:
-    """A count of the cohorts, or an evaluation's matches, that an async reward has failed in a row."""
-
-    def __init__(self) -> None:
-        self._in_a_row = 0
-
-    def note(self, ends: Sequence[End]) -> None:
-        """Count a cohort or a match, by its ends. Raises SetupError once going on would only waste calls."""
-        reason = next((end.reason for end in ends if end.reward_failed), None)
-        if reason is None:
-            self._in_a_row = 0 if any(end.status == "finished" for end in ends) else self._in_a_row
-            return
-        self._in_a_row += 1
-        if self._in_a_row >= FAILURES_TO_STOP:
-            raise SetupError(
-                f"scoring: the last {self._in_a_row} cohorts or matches could not be scored. In the last, {reason}. "
-                "Mend the reward, or the service that it calls."
-            )
 
 
 def _as_parts(value: RewardValue) -> Parts:

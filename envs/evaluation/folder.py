@@ -3,6 +3,8 @@
 import fcntl
 import io
 import json
+import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
 from envs.core.config.yaml_text import read_yaml_file
+from envs.core.disk import append_whole, writing
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
 from envs.core.record import Call, Record, Setup, read_record
 from envs.core.spec import GameSpec
@@ -20,6 +23,8 @@ from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
 from proxy.errors import SetupError
 from proxy.redaction import redacted
+
+log = logging.getLogger(__name__)
 
 _IDENTITY = "evaluation.json"
 _CONFIG = "evaluate_config.yaml"
@@ -43,8 +48,12 @@ class _Summary(BaseModel):
 class EvaluationFolder:
     """The folder that holds one evaluation: its identity, config, records, samples and metrics."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_main: bool = True) -> None:
+        """Unless it `is_main`, the results go elsewhere too, and a failure to write here stops nothing."""
         self.path = path
+        self._is_main = is_main
+        # By name, the files that say which evaluation it is.
+        self._heading: dict[str, str] = {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -92,7 +101,7 @@ class EvaluationFolder:
             unlike += differences(name, getattr(old, name), getattr(new, name))
         if unlike:
             raise self._holds_another(unlike)
-        return old.model_copy(update={"episodes": max(old.episodes, new.episodes)})
+        return old.model_copy(update={"episodes": max(old.episodes, new.episodes), "reward_code": new.reward_code})
 
     def check_played_alike(self, new: Identity) -> None:
         """Refuse to go on where the policy would not be played as it has been here so far."""
@@ -109,10 +118,10 @@ class EvaluationFolder:
             raise self._holds_another(unlike)
 
     def begin(self, identity: Identity, config: Mapping[str, Any]) -> None:
-        self._replace(_IDENTITY, identity.model_dump_json(indent=2))
-        (self.path / "records").mkdir(exist_ok=True)
         YAML().dump(dict(config), text := io.StringIO())
-        self._replace(_CONFIG, text.getvalue())
+        self._heading = {_IDENTITY: identity.model_dump_json(indent=2), _CONFIG: text.getvalue()}
+        with writing(self.path, is_main=self._is_main):
+            self._write_heading()
 
     def config(self) -> dict[str, Any]:
         """The config that it was last played with, less its secrets."""
@@ -163,31 +172,45 @@ class EvaluationFolder:
             return _Summary(complete=False, num_scheduled=0, results={})
 
     def is_new_to_wandb(self, what: str) -> bool:
-        """Whether `what` has yet to be logged, and mark it as logged.
-
-        So running a finished evaluation again adds no second point to a curve.
-        """
+        """Whether `what` has yet to be logged. So running a finished evaluation again adds no second point to a curve."""
         mark = self.path / ".logged"
-        if mark.exists() and mark.read_text() == what:
-            return False
-        mark.write_text(what)
-        return True
+        return not (mark.exists() and mark.read_text() == what)
+
+    def mark_as_logged(self, what: str) -> None:
+        with writing(self.path, is_main=False):
+            self._replace(".logged", what)
 
     def write_samples(self, samples: Iterable[Sample]) -> None:
-        self._replace(SAMPLES_FILE, "".join(sample.model_dump_json() + "\n" for sample in samples))
+        with self._writing():
+            self._replace(SAMPLES_FILE, "".join(sample.model_dump_json() + "\n" for sample in samples))
 
     def add_sample(self, sample: Sample) -> None:
-        with (self.path / SAMPLES_FILE).open("a", encoding="utf-8") as file:
-            file.write(sample.model_dump_json() + "\n")
+        with self._writing():
+            append_whole(self.path / SAMPLES_FILE, f"{sample.model_dump_json()}\n".encode(), os.O_CREAT)
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
-        self._replace("metrics.json", json.dumps(metrics, indent=2))
+        with self._writing():
+            self._replace("metrics.json", json.dumps(metrics, indent=2))
 
     def _holds_another(self, unlike: Iterable[str]) -> SetupError:
         return SetupError(
             f"{self.path} holds a different evaluation: {'; '.join(dict.fromkeys(unlike))}. "
             "Name a new folder, on the command line with --env.data_dir_to_save_evals."
         )
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with writing(self.path, is_main=self._is_main):
+            if self._heading and not os.path.exists(self.path / _IDENTITY):  # noqa: PTH110 - never raises
+                with writing(self.path, is_main=self._is_main):
+                    self._write_heading()
+                    log.warning("%s is made anew. Its results will be whole, but not its records.", self.path)
+            yield
+
+    def _write_heading(self) -> None:
+        (self.path / "records").mkdir(parents=True, exist_ok=True)
+        for name, text in self._heading.items():
+            self._replace(name, text)
 
     def _replace(self, name: str, text: str) -> None:
         partial = self.path / f".{name}.partial"

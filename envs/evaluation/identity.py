@@ -36,6 +36,8 @@ class Identity(Stored):
     tokenizer: str | None = None
     template_quirks: tuple[str, ...] = ()
     revision: int = 0
+    # A digest of the code of a reward of the user's own.
+    reward_code: str | None = None
 
 
 def identity_of(
@@ -46,7 +48,7 @@ def identity_of(
     origins: Mapping[str, str] | None = None,
 ) -> Identity:
     """The identity of a config's evaluation. `origins` names the function behind each player that is one."""
-    public: dict[str, Any] = config.public()
+    public: dict[str, Any] = config.public(as_typed=False)
     env = dict(config.env)
 
     def player(name: str) -> dict[str, Any]:
@@ -96,7 +98,10 @@ def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[
     shown = public_names(spec.config)
     # An earlier release stored some settings that now count as secrets.
     before, now = ({k: v for k, v in each.rules.items() if k in shown or not is_secret(k, v)} for each in (old, new))
-    return list(differences("", defaults | before, defaults | now))
+    unlike = list(differences("", defaults | before, defaults | now))
+    if old.reward_code and new.reward_code and old.reward_code != new.reward_code and not unlike:
+        return [f"the code of the reward {new.rules.get('scoring')} was edited"]
+    return unlike
 
 
 def differences(name: str, old: Any, new: Any) -> Iterator[str]:

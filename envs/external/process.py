@@ -18,6 +18,10 @@ OUTPUT = "output.log"
 
 _PLACEHOLDER = re.compile(r"\{(seed|base_url|api_key|dir|cwd)\}")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jl", ".jar")
+_ROUTES_CALLS = re.compile(
+    r"OPENAI_(\w+_)?(KEYS?|TOKEN|SECRET|URL|BASE|HOST|ENDPOINT|PROXY|HEADERS|ORG_ID|ORGANIZATION|PROJECT(_ID)?)"
+    r"|OPENAI_API_(TYPE|VERSION)"
+)
 _GRACE_SECONDS = 2
 # Shorter keys are placeholders such as "x", which half the environment would match.
 _SHORTEST_REAL_KEY = 8
@@ -47,7 +51,7 @@ def arguments_for(command: Sequence[str], values: Mapping[str, str]) -> list[str
 def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, str]:
     """The harness's environment variables: ours, less every key that we hold, and with `own` added.
 
-    Any OPENAI_ variable is left out too, since it could send the harness's calls elsewhere.
+    So is any OPENAI_ variable that could send its calls elsewhere, or under another account.
     """
     keys = set()
     entries = [*config.openai, *(entry for replicas in config.models.values() for entry in replicas)]
@@ -58,7 +62,7 @@ def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, st
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not (name.startswith("OPENAI_") or name in withheld)
+        if not (_ROUTES_CALLS.fullmatch(name) or name in withheld)
         and not any(key in value if len(key) >= _SHORTEST_REAL_KEY else key and key == value for key in keys)
     }
     bypass = ",".join(filter(None, [inherited.get("no_proxy") or inherited.get("NO_PROXY"), "127.0.0.1"]))

@@ -14,10 +14,11 @@ from typing import Any, Self, TypeVar
 from envs.core.catalog import find_game
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import EnvConfig, for_game
+from envs.core.failures import Failures
 from envs.core.game import Seat
 from envs.core.importing import name_of
 from envs.core.record import Record, Setup
-from envs.core.reward import Reward, RewardFailures
+from envs.core.reward import Reward
 from envs.core.spec import GameSpec
 from envs.core.tasks import cancel_all
 from envs.evaluation.folder import EvaluationFolder
@@ -99,7 +100,7 @@ class Arena:
         if reward or any(map(callable, (players or {}).values())):
             self._refuse_workers("reward" if reward else "players")
         self._tokenizer, self._reward = tokenizer, reward
-        self._reward_failures = RewardFailures()
+        self._failures = Failures()
         self._said_doubts = False
         self._opened: _Opened | None = None
         self._opening = asyncio.Lock()
@@ -175,7 +176,7 @@ class Arena:
         self, policy: Policy | None = None, folder: str | os.PathLike[str] | None = None
     ) -> dict[str, Any]:
         """Play the evaluation's fixed schedule, and give what metrics.json holds. A `folder` keeps and resumes it."""
-        saved = None if folder is None else EvaluationFolder(Path(folder).expanduser())
+        saved = None if folder is None else EvaluationFolder(Path(folder).expanduser(), is_main=False)
         return await self._wait_for(self._start(self._evaluate(policy, saved)))
 
     async def _assemble(self) -> _Opened:
@@ -228,7 +229,7 @@ class Arena:
         A void match is not played again: its caller sees the reason, and may be waiting to fill a batch.
         """
         result = await self._open.assembly.play_cohort(setups, models, _encode_episodes, repeat=False)
-        self._reward_failures.note(result.ends)
+        self._failures.note(result.ends)
         return result.encoded.items
 
     @property

@@ -83,7 +83,7 @@ class ToGo:
 
 
 class _Course:
-    """One match's steps, with a seat's gains and penalties from each on. Each later turn counts `discount` times less."""
+    """One match's steps, with a seat's discounted gains and penalties from each step on."""
 
     def __init__(self, record: Record, seat: Seat, discount: float) -> None:
         self._discount = discount
@@ -101,7 +101,7 @@ class _Course:
         self._penalties = self._to_go([*map(add, faults, for_length)])
 
     def score_from(self, turn: str, earlier: list[str], shared: str | None, elapsed: int) -> float:
-        """The gains from the turn `shared` on, and the penalties from `turn` on, or from the step that took its place."""
+        """The gains from the turn `shared` on, and the penalties from `turn` or the step in its place."""
         start = bisect_left(self.elapsed, elapsed)
         own = next((self.places[each] + (each != turn) for each in earlier if each in self.places), start)
         first = self.places.get(shared or "", start)

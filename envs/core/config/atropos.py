@@ -21,6 +21,7 @@ UNUSED = {
         "eval_limit_ratio": _NEVER_CANCELS,
         "min_items_sent_before_logging": "metrics are logged at every trainer step",
         "max_reasoning_tokens": "it only turns thinking_mode on; max_reply_tokens bounds the thinking",
+        "start_tok_length": "that is the reply limit of Atropos's maths environment; ours is max_reply_tokens",
         "custom_thinking_prompt": "put that text in a system.jinja under prompts_dir",
         **{f"{game}_server_port": _NO_HARNESS for game in GAMES},
         **{f"start_{game}_server": _NO_HARNESS for game in GAMES},
@@ -28,6 +29,7 @@ UNUSED = {
     "openai": {
         "rolling_buffer_length": "metrics cover the time since they were last logged",
         "n_kwarg_is_ignored": _ONE_SAMPLE,
+        "weight": "calls go to the idlest replica; num_max_requests_at_once sets its share",
         "health_check": "replicas are probed at start-up and after they fail",
     },
     "": {

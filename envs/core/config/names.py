@@ -10,7 +10,7 @@ from envs.core.config.schema import Config, EnvConfig
 from envs.core.spec import GameSpec
 from proxy.errors import SetupError
 
-_INLINE_MODEL = re.compile(r"(\w+):(.+?)@(https?://[^#]*)(?:#(.*))?", re.DOTALL)
+_INLINE_MODEL = re.compile(r"(\w+):(.+?)@((?:https?://|\$)[^#]*)(?:#(.*))?", re.DOTALL)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

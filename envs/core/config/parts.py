@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, TypeAdapter, field_validator
 
 from proxy.endpoint import HOST_AND_PORT, AnyCase, Endpoint, ReasoningEffort, Settings, Url, UserPath
 
@@ -99,6 +99,14 @@ class PromptSettings(Settings):
     """Turns thinking_mode on, and is the policy's reasoning_effort."""
     chat_template_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Further variables for the chat template."""
+
+    @field_validator("chat_template_kwargs")
+    @classmethod
+    def _switches_are_booleans(cls, variables: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """To a template, the text "false" is true."""
+        if isinstance(switch := variables.get("enable_thinking"), str):
+            return variables | {"enable_thinking": TypeAdapter(bool).validate_python(switch)}
+        return variables
 
     @property
     def template_kwargs(self) -> dict[str, JsonValue]:

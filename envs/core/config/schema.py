@@ -1,5 +1,7 @@
 """A whole config: `env`, which is flat for its user and made of parts inside, and the models."""
 
+from functools import reduce
+from operator import getitem
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import Field, JsonValue, PrivateAttr, model_validator
@@ -96,8 +98,16 @@ class Config(Settings, Generic[Env]):
     models: dict[str, Replicas] = Field(default_factory=dict)
     slurm: bool = False
 
-    def public(self) -> dict[str, JsonValue]:
-        """The config less its secrets, for records and W&B."""
+    # By place, the paths and URLs that hold variables, as they were typed.
+    _typed: dict[tuple[str | int, ...], Any] = PrivateAttr(default_factory=dict)
+
+    def public(self, *, as_typed: bool = True) -> dict[str, JsonValue]:
+        """The config less its secrets, for records and W&B. `as_typed`: with no variable filled in."""
         env = for_game(self.env).model_dump(mode="json")
         shown = redacted(env) | {name: env[name] for name in public_names(type(self.env)) if name in env}
-        return {"env": shown, **redacted(self.model_dump(mode="json", exclude={"env"}))}
+        public: dict[str, Any] = {"env": shown, **redacted(self.model_dump(mode="json", exclude={"env"}))}
+        for (*steps, name), text in self._typed.items() if as_typed else ():
+            holder: Any = reduce(getitem, steps, public)  # type: ignore[arg-type]
+            if name in holder:
+                holder[name] = text
+        return public

@@ -1,15 +1,15 @@
 """From a file and flags to a checked config. Flags beat the file, and the file beats the defaults."""
 
-import copy
 import logging
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from envs.core.config.as_meant import Place, as_meant, fill_in, setting_names
 from envs.core.config.atropos import UNUSED, slurm_urls, unused_settings
 from envs.core.config.names import resolve_names, suggest, tidy_lineups
 from envs.core.config.own_settings import public_names
@@ -55,7 +55,8 @@ class ConfigSource:
         """The config, and a line for each setting that has no use here."""
         if hidden := [name for name in self.spec.own_settings if isinstance(getattr(EnvConfig, name, None), property)]:
             raise SetupError(f"The game's setting {hidden[0]} is hidden by a property of EnvConfig. Rename it.")
-        raw = copy.deepcopy(dict(file))
+        schema = Config[self.spec.config]  # type: ignore[name-defined]
+        raw = as_meant(dict(file), schema)
         for section in ("env", "models"):
             raw[section] = raw.get(section) or {}
             if not isinstance(raw[section], dict):
@@ -64,13 +65,16 @@ class ConfigSource:
         raw["env"] = {**self.defaults, **self._under_field_names(raw["env"])}
         for name, value in self.flags.items():
             self._apply_flag(raw, name, value)
+        raw = as_meant(raw, schema)
         tidy_lineups(raw["env"], raw["models"])
         raw["models"] = {name: _entries(entry, f"models.{name}") for name, entry in raw["models"].items()}
         notices = _drop_unused(raw, setting_names(self.spec.config))
+        typed = _fill_in_variables(raw, self.spec.config)
         try:
-            config: Config[EnvConfig] = Config[self.spec.config].model_validate(raw)  # type: ignore[name-defined]
+            config: Config[EnvConfig] = schema.model_validate(raw)
         except ValidationError as error:
             raise SetupError("\n".join(self._explain(problem) for problem in error.errors())) from None
+        config._typed = {} if config.slurm else typed
         notices += _hidden_settings(self.spec, config)
         config = config.model_copy(update={"env": for_core(config.env)})
         config = config.model_copy(update={"openai": _policy_replicas(config, notices)})
@@ -152,20 +156,20 @@ class Loaded:
     config: Config[EnvConfig]
 
 
-def setting_names(model: type[BaseModel]) -> dict[str, str]:
-    """Every name that a section takes, with the field that it sets."""
-    names: dict[str, str] = {}
-    for name, info in model.model_fields.items():
-        aliases = info.validation_alias.choices if isinstance(info.validation_alias, AliasChoices) else [name]
-        names |= {str(alias): name for alias in aliases}
-    return names
-
-
 def _entries(value: object, place: str) -> list[dict[str, Any]]:
     entries: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, dict) for entry in entries):
         raise SetupError(f"{place}: it should be one entry with a base_url and a model_name, or a list of them.")
     return entries
+
+
+def _fill_in_variables(raw: dict[str, Any], env: type[EnvConfig]) -> dict[Place, Any]:
+    typed = fill_in(raw["env"], env, ("env",))
+    lists = {("openai",): raw["openai"]} | {("models", name): entries for name, entries in raw["models"].items()}
+    for place, entries in lists.items():
+        for number, entry in enumerate(entries):
+            typed |= fill_in(entry, Endpoint, (*place, number))
+    return typed
 
 
 def _drop_unused(raw: dict[str, Any], taken: Container[str]) -> list[str]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.failures import Failures
 from envs.core.record import Setup
-from envs.core.reward import RewardFailures
 from envs.core.tasks import gather_or_cancel
 from envs.evaluation.corrections import REVISION
 from envs.evaluation.folder import EvaluationFolder
@@ -52,11 +52,13 @@ class Evaluation:
         """`origins` has the name of the function behind each player that is one."""
         spec, prompts_hash = assembly.spec, assembly.runner.prompts.hash
         self._assembly = assembly
-        self._reward_failures = RewardFailures()
+        self._failures = Failures()
         self._config = config
         self._folder = folder
         self._began = time.monotonic()
         self.identity = identity_of(spec, config, eval_lineups(spec, config.env), prompts_hash, origins)
+        if reward := assembly.runner.reward:
+            self.identity = self.identity.model_copy(update={"reward_code": reward.code})
         if folder:
             self.identity = folder.take_over(spec, self.identity)
         self._setups = list(eval_setups(spec, config, self.identity.episodes, prompts_hash))
@@ -99,7 +101,7 @@ class Evaluation:
                     if self._folder:
                         self._folder.add_sample(evaluated.sample)
                     on_match()
-                    self._reward_failures.note([evaluated.end])
+                    self._failures.note([evaluated.end])
 
         # Void matches end first, so those still in play may yet show that it is worth going on.
         while self._may_go_on():
@@ -115,6 +117,11 @@ class Evaluation:
 
     def conclude(self, steps: tuple[int, int] | None = None) -> dict[str, Any]:
         """The contents of metrics.json, saved if there is a folder. It takes seconds."""
+        metrics = self.metrics(steps)
+        self.save(metrics)
+        return metrics
+
+    def metrics(self, steps: tuple[int, int] | None = None) -> dict[str, Any]:
         extra = {
             "steps": steps,
             "num_filtered": self._filtered,
@@ -122,11 +129,12 @@ class Evaluation:
             "models": {name.removeprefix("models/"): value for name, value in self.conduct.values().items()},
         }
         seconds = time.monotonic() - self._began
-        metrics = metrics_of(self.identity, self.samples, scheduled=self.scheduled, seconds=seconds, extra=extra)
+        return metrics_of(self.identity, self.samples, scheduled=self.scheduled, seconds=seconds, extra=extra)
+
+    def save(self, metrics: Mapping[str, Any]) -> None:
         if self._folder:
             self._folder.write_samples(self.samples)
             self._folder.write_metrics(metrics)
-        return metrics
 
     def _begin(self, models: ModelSet) -> None:
         self.identity = as_played(self.identity, models)

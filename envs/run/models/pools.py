@@ -13,6 +13,7 @@ from envs.core.config.source import SHARED_BY_REPLICAS
 from envs.run.models.checks import check_prices, check_shares
 from envs.run.models.limits import check_fit, check_known_context, least_limit
 from envs.run.models.model_set import ModelSet, endpoints_of
+from envs.run.models.open_files import fit_open_files
 from envs.run.models.tokenizers import Tokenizers
 from proxy.calls import Messages
 from proxy.endpoint import Endpoint
@@ -81,6 +82,7 @@ class ModelPools:
             models[pool.name] = self.current.by_name[pool.name]  # A trainer may have changed its limit meanwhile.
         self.open += [model.sampler for model in models.values() if model.sampler not in self.open]
         self.current = ModelSet(config, models)
+        fit_open_files(self.open)
         for model in models.values():
             _warn_of_a_mixture(model.sampler)
 

@@ -17,8 +17,9 @@ from envs.training.metrics import Ratios
 log = logging.getLogger(__name__)
 
 _WANDB_SECONDS = 60
-# W&B makes files of each table, and `process` can take ten steps a second.
+# W&B makes files of each table. So they come ever further apart: about 70 on the first day, and 110 in a month.
 _TABLE_SECONDS = 10
+_TABLE_SPACING = 1.1
 _WARNING_SECONDS = 60
 _CUT_OFF_ALARM = 0.2
 _DEFAULT_ALARM = 0.5
@@ -62,7 +63,8 @@ class Report:
         self._ties_in_a_row = 0
         self._warnings = Every(_WARNING_SECONDS)
         self._wandb_clock = Every(_WANDB_SECONDS)
-        self._tables = Every(_TABLE_SECONDS)
+        self._tables = 0
+        self._table_at = 0.0
         self._step: int | None = None
         self._bottleneck = ""
         self._began = self._seen_at = time.monotonic()
@@ -153,7 +155,9 @@ class Report:
     def _log(self, step: int, gauges: Mapping[str, float], *, last: bool = False) -> None:
         self._step = step
         metrics: dict[str, object] = {f"{prefix}/num_games": count for prefix, count in self._unlogged_games.items()}
-        if self._unlogged_games and self._turns and (last or self._tables.due()):
+        if self._unlogged_games and self._turns and (last or time.monotonic() >= self._table_at):
+            self._table_at = time.monotonic() + _TABLE_SECONDS * _TABLE_SPACING**self._tables
+            self._tables += 1
             metrics[f"{self._prefix}/sample_turns"] = self.tracker.table(SampleTurn._fields, self._turns)
         metrics |= self._unlogged.values()
         self._unlogged_games.clear()

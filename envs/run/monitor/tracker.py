@@ -5,23 +5,36 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.every import Every
 
 log = logging.getLogger(__name__)
 
 STEP = "trainer_step"
 CHECKPOINT = "checkpoint_step"
+# For all of a run's tables. W&B keeps each about three times over.
+MOST_TABLE_CHARACTERS = 30_000_000
+_WARNING_SECONDS = 600
+# W&B would stage tables and cache them under the user's home, where an offline run leaves them for good.
+_OWN_FOLDERS = {"WANDB_DATA_DIR": "data", "WANDB_CACHE_DIR": "cache"}
 
 
 class Tracker:
-    """One W&B run. Until it is started, or where W&B is off, its methods do nothing."""
+    """One W&B run. Until it is started, or where W&B is off, its methods do nothing. None of them raises."""
 
     def __init__(self) -> None:
         self._run: Any = None
+        self.has_logged = False
+        self._folder = Path(os.environ.get("WANDB_DIR") or Path.cwd()) / "wandb"
+        # The environment variables that it has set.
+        self._variables: dict[str, str] = {}
+        self._table_room = MOST_TABLE_CHARACTERS
+        self._warnings = Every(_WARNING_SECONDS)
 
     def start(
         self,
@@ -34,9 +47,16 @@ class Tracker:
         group: str | None = None,
     ) -> None:
         """Start the W&B run, offline if it cannot be online. It blocks for seconds, so call it in a thread."""
+        if config.env.use_wandb:
+            with self._guarded():
+                self._start(config, name, job, prompts_hash, project, group)
+
+    def _start(
+        self, config: Config[EnvConfig], name: str, job: str, prompts_hash: str, project: str | None, group: str | None
+    ) -> None:
         env = config.env
-        if not env.use_wandb:
-            return
+        self._variables = {key: str(self._folder / part) for key, part in _OWN_FOLDERS.items() if key not in os.environ}
+        os.environ.update(self._variables)
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")
         import wandb
@@ -49,7 +69,7 @@ class Tracker:
                 job_type=job,
                 config={**config.public(), "prompts_hash": prompts_hash},
                 mode=mode,
-                dir=os.environ.get("WANDB_DIR") or str(Path.cwd()),
+                dir=str(self._folder.parent),
                 settings=wandb.Settings(x_disable_meta=True, console="off", disable_git=True, save_code=False),
             )
 
@@ -61,11 +81,7 @@ class Tracker:
             self._run = init(mode)
         except wandb.Error as error:
             why = f"W&B could not be started ({type(error).__name__})"
-            try:
-                self._run = init("offline")
-            except wandb.Error as refusal:
-                log.warning("Nothing is logged to W&B: %s", refusal)
-                return
+            self._run = init("offline")
         # W&B drops what is logged at a lower step of its own, and the trainer's step can fall.
         self._run.define_metric("*", step_metric=CHECKPOINT if job == "evaluate" else STEP)
         self.table(["first"], [[""]])  # The first one loads for 0.3 s, which must not fall on the event loop.
@@ -76,23 +92,53 @@ class Tracker:
             log.info("Logging to %s", self._run.url)
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
-        if self._run:
-            self._run.log({**metrics, STEP: step})
+        """Log a row. If its tables cannot be written, its figures go without them."""
+        if not self._run:
+            return
+        import wandb
+
+        row = {name: value for name, value in metrics.items() if value is not None} | {STEP: step}
+        figures = {name: value for name, value in row.items() if not isinstance(value, wandb.Table)}
+        for attempt in (row, figures) if len(figures) < len(row) else (row,):
+            with self._guarded():
+                self._run.log(attempt)
+                self.has_logged = True
+                return
 
     def table(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Any:
-        if not self._run:
+        """A table to log; or None, once the run's tables have reached their limit."""
+        if not self._run or self._table_room < 0:
             return None
         import wandb
 
-        return wandb.Table(columns=list(columns), data=[list(row) for row in rows])
+        self._table_room -= sum(len(str(cell)) for row in rows for cell in row)
+        if self._table_room < 0:
+            log.info("W&B gets no further tables, since they have reached %d MB.", MOST_TABLE_CHARACTERS // 10**6)
+            return None
+        with self._guarded():
+            return wandb.Table(columns=list(columns), data=[list(row) for row in rows])
+        return None
 
     def update_config(self, config: Config[EnvConfig]) -> None:
         if self._run:
-            self._run.config.update(config.public(), allow_val_change=True)
+            with self._guarded():
+                self._run.config.update(config.public(), allow_val_change=True)
 
     def finish(self) -> None:
         if self._run:
-            self._run.finish()
+            with self._guarded():
+                self._run.finish()
+        for name in self._variables:
+            os.environ.pop(name, None)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Not all of W&B's errors are its own kind.
+            if self._warnings.due():
+                place = getattr(error, "filename", None) or self._folder
+                log.warning("W&B failed at %s (%s). The run goes on without that.", place, repr(error)[:300])
 
 
 def _is_logged_in(wandb: Any) -> bool:

@@ -53,7 +53,7 @@ class CohortJob(Generic[Item]):
 
         async def conclude() -> CohortResult[Item]:
             async with runner.unpacking:
-                return await result_of([last_attempts[setup.index] for setup in self.setups], models, self.encode)
+                return await result_of([last_attempts[index] for index in sorted(last_attempts)], models, self.encode)
 
         try:
             await runner.play_cohort(self.setups, models, recorder_for, repeat=self.repeat)

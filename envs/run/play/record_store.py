@@ -1,10 +1,12 @@
 """The folder of match records."""
 
+import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from envs.core.disk import writing
 from envs.core.record import Setup
 from proxy.errors import SetupError
 
@@ -39,15 +41,20 @@ class RecordStore:
     def ended(self, cohort: Sequence[Setup]) -> None:
         """Note that a cohort has ended, and delete the oldest records beyond the limit."""
         if self._keep:
-            self._ended.extend(path for path in self._paths(cohort) if path.exists())
+            self._ended.extend(path for path in self._paths(cohort) if os.path.exists(path))  # noqa: PTH110 - never raises
             while len(self._ended) > self._keep:
-                self._ended.popleft().unlink(missing_ok=True)
+                _delete(self._ended.popleft())
 
     def discard(self, cohort: Sequence[Setup]) -> None:
         """Delete a cohort's records, to make way for playing it again."""
         for path in self._paths(cohort):
-            path.unlink(missing_ok=True)
+            _delete(path)
 
     def _paths(self, cohort: Sequence[Setup]) -> Iterator[Path]:
         if self.folder:
             yield from (record_path(self.folder, attempt) for setup in cohort for attempt in (setup, setup.again()))
+
+
+def _delete(record: Path) -> None:
+    with writing(record.parent, is_main=False):
+        record.unlink(missing_ok=True)

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from functools import partial
 from typing import Any
 
@@ -26,11 +27,15 @@ from envs.core.tasks import gather_or_cancel
 from envs.core.teacher import Teacher
 from envs.run.models.limits import barest_prompts
 from envs.run.models.model_set import ModelSet
-from proxy.errors import CapReached, GaveUp
+from proxy.errors import CapReached, GaveUp, SetupError
 from proxy.routing.pool import CallFailed
 from proxy.tokens.template import ChatTemplate
 
 log = logging.getLogger(__name__)
+
+
+class _CohortLost(Exception):
+    """A match stayed void, so its cohort can give no data."""
 
 
 class MatchRunner:
@@ -64,20 +69,26 @@ class MatchRunner:
     async def play_cohort(
         self, setups: Sequence[Setup], models: ModelSet, recorder_for: Callable[[Setup], Recorder], *, repeat: bool
     ) -> None:
-        """Play the matches side by side. With `repeat`, a void one gets a second attempt."""
+        """Play the matches side by side.
+
+        With `repeat`, a void one gets a second attempt. If it stays void the cohort is lost, and the others stop.
+        """
 
         async def play(setup: Setup) -> None:
             with self.pacer.playing():
                 await self.pacer.next_step()
                 end = await self.play_match(recorder_for(setup), models, shared)
             if repeat and end.is_worth_repeating:
-                await self.play_match(recorder_for(setup.again()), models, shared)
+                end = await self.play_match(recorder_for(setup.again()), models, shared)
+            if repeat and end.status == "void":
+                raise _CohortLost
 
         async with aclosing(SharedCalls(len(setups))) as shared:
-            await gather_or_cancel(map(play, setups))
+            with suppress(_CohortLost):
+                await gather_or_cancel(map(play, setups))
 
     async def play_match(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None = None) -> End:
-        """Play to the end, and record it. A call that fails for good makes this match void, and no other."""
+        """Play to the end, and record it. A call that fails for good, or an error in the game, makes this match void, and no other."""
         try:
             with self.pacer.playing():
                 end = await (self._play_driven if self.spec.driver else self._play)(recorder, models, shared)
@@ -90,9 +101,14 @@ class MatchRunner:
             )
         except CapReached:
             end = End(status="stopped", reason="max_cost was reached")
-        except asyncio.CancelledError:
-            recorder.add(End(status="stopped", reason="the run ended"))
+        except (asyncio.CancelledError, SetupError):
+            recorder.add(End(status="stopped", reason="the run ended, or its cohort was lost"))
             raise
+        except Exception as error:
+            log.warning(
+                "Match %s is void: the game raised.\n%s", recorder.setup.match_id, traceback.format_exc().strip()
+            )
+            end = End(status="void", reason=f"the game raised {repr(error)[:300]}", game_failed=True)
         recorder.add(end)
         return end
 

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple
 
 from pydantic_core import to_json
 
+from envs.core.disk import writing
 from envs.core.game import Seat
 from envs.core.record import Record
 from envs.run.models.model_set import ModelSet
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class _FileSink(Generic[Item]):
-    """A sink that takes a fixed number of cohorts. Its step counts those that were whole."""
+    """A sink that takes a fixed number of whole cohorts, which its step counts. It gives up if as many were all dropped."""
 
     rows_queued = 0
     held_by = None
@@ -29,18 +30,19 @@ class _FileSink(Generic[Item]):
     def __init__(self, output: JsonlFile, cohorts: int) -> None:
         self.step = 0
         self._output = output
-        self._still_due = cohorts
+        self._wanted = cohorts
+        self._dropped = 0
 
     def admits(self, in_play: int) -> bool:
-        return in_play < self._still_due
+        return in_play < self._wanted - (self.step or self._dropped)
 
     def put(self, result: CohortResult[Item]) -> None:
-        self._still_due -= 1
+        self._dropped += not result.whole
         self.step += result.whole
         self._write(result.encoded.items)
 
     def is_full(self) -> bool:
-        return not self._still_due
+        return (self.step or self._dropped) >= self._wanted
 
     async def flush(self) -> None:
         pass
@@ -123,7 +125,10 @@ class ExampleFile(_FileSink[Examples]):
                 self._append(examples)
             else:
                 offset = self._spool.tell()
-                self._matches[seat].append(_Spooled(score, offset, self._spool.write(b"\n".join(examples))))
+                with writing(self._output.path.parent):
+                    length = self._spool.write(b"\n".join(examples))
+                    self._spool.flush()
+                self._matches[seat].append(_Spooled(score, offset, length))
 
     def _append(self, examples: list[bytes]) -> None:
         self._output.append(examples)

@@ -1,8 +1,9 @@
 """Taking up edits of the config file during a run."""
 
 import asyncio
+import json
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -102,10 +103,11 @@ class LiveConfig:
         return [value for index, value in enumerate(values) if value not in values[:index]]
 
     def _announce(self, config: Config[EnvConfig], run: TrainingRun) -> None:
+        changes = "; ".join(_changes("", self.config.public(), config.public()))
         lineup = " or ".join(each.label for each in config.env.training_lineups if each.weight)
         log.info(
-            "Step %d: took up the edit of %s. New cohorts play against %s; the policy has %d replica(s).",
-            *(run.step, self.source.path, lineup, len(config.openai)),
+            "Step %d: took up the edit of %s: %s. New cohorts play against %s; the policy has %d replica(s).",
+            *(run.step, self.source.path, changes or "a key or a header changed", lineup, len(config.openai)),
         )
         run.report.totals["swaps"] += 1
         tracker = run.report.tracker
@@ -113,6 +115,27 @@ class LiveConfig:
         tracker.log(
             run.step, {"run/swaps": run.report.totals["swaps"], "run/swap_step": run.step, "run/lineup": lineup}
         )
+
+
+def _changes(place: str, old: Any, new: Any) -> Iterator[str]:
+    """A phrase for each setting in which two public configs differ."""
+    are_entries = all(
+        isinstance(each, list) and all(isinstance(i, dict) and "base_url" in i for i in each) for each in (old, new)
+    )
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _changes(f"{place}.{key}".lstrip("."), old.get(key), new.get(key))
+    elif are_entries and len(old) == len(new):
+        for number, pair in enumerate(zip(old, new, strict=True)):
+            yield from _changes(f"{place}[{number}]", *pair)
+    elif old != new:
+        yield f"{place} was {_in_short(old)}, and is {_in_short(new)}"
+
+
+def _in_short(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, dict) and "base_url" in item for item in value):
+        value = [entry["base_url"] or entry["model_name"] for entry in value]
+    return "unset" if value is None else json.dumps(value)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

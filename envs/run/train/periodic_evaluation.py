@@ -59,8 +59,8 @@ class PeriodicEvaluation:
         folder = None
         if saved:
             # The count keeps folders apart where a restarted trainer comes to one step twice.
-            folder = EvaluationFolder(saved / f"{run.scheduler.run_id}-{self._count:04d}-step-{first_step}")
-            make_folder(folder.path, "data_dir_to_save_evals")
+            name = f"{run.scheduler.run_id}-{self._count:04d}-step-{first_step}"
+            folder = EvaluationFolder(saved / name, is_main=False)
         config = self._models.config
         config = config.model_copy(update={"env": config.env.model_copy(update={"checkpoint_step": first_step})})
         models = replace(self._models, config=config).with_models({POLICY: run.pools.policy})

@@ -7,7 +7,6 @@ import secrets
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from envs.core.config.schema import Config, EnvConfig
@@ -23,19 +22,6 @@ from envs.run.train.task import Task
 from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
-
-
-def claim_start(folder: Path) -> int:
-    """A number that no earlier `serve` with this folder has had, even one that is starting right now."""
-    claims = folder / ".starts"
-    claims.mkdir(parents=True, exist_ok=True)
-    number = 0
-    while True:
-        try:
-            (claims / str(number)).mkdir()
-            return number
-        except FileExistsError:
-            number += 1
 
 
 class Scheduler:

@@ -1,6 +1,7 @@
 """`serve`: play cohorts as the gate allows, and send their groups to the rollout server."""
 
 import asyncio
+import secrets
 from contextlib import aclosing
 
 from envs.core.config.schema import EnvConfig
@@ -8,11 +9,9 @@ from envs.core.config.source import Loaded
 from envs.core.tasks import cancel_all
 from envs.run.evaluate.schedule import eval_players
 from envs.run.models.weights_watch import WeightsWatch
-from envs.run.play.record_store import make_folder
 from envs.run.sinks.atropos.sink import AtroposSink
 from envs.run.train.live_config import LiveConfig
 from envs.run.train.periodic_evaluation import PeriodicEvaluation
-from envs.run.train.scheduler import claim_start
 from envs.run.train.sizing import SizingAdvice
 from envs.run.train.training_run import TrainingRun, check_training_settings
 from proxy.errors import SetupError
@@ -28,11 +27,10 @@ async def serve(loaded: Loaded) -> None:
         aclosing(AtroposSink(env, run.name, run.pools, run.report.totals)) as sink,
         aclosing(PeriodicEvaluation(run)) as evaluations,
     ):
-        make_folder(env.game_logs_dir, "game_logs_dir")
         wandb = await sink.open()
         run.step = sink.step
-        # The step helps where a restart also lost the disk.
-        run.scheduler.stream = (claim_start(env.game_logs_dir), run.step)
+        # Nothing but chance sets apart runs on other machines, and those from before a restart of the server.
+        run.scheduler.stream = (secrets.randbits(64),)
         await run.start_tracker("serve", wandb.project, wandb.group)
         weights = WeightsWatch(run.pools)
         await weights.begin(run.step)

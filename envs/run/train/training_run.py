@@ -10,8 +10,8 @@ from typing import Any, Self
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.every import Every
+from envs.core.failures import Failures
 from envs.core.record import Setup
-from envs.core.reward import RewardFailures
 from envs.core.spec import GameSpec
 from envs.core.tasks import cancel_all, short_collections
 from envs.run.assembly import Assembly
@@ -74,7 +74,7 @@ class TrainingRun:
         self._also_connected = also_connected
         self._in_play: dict[asyncio.Task[CohortResult[Any]], _InPlay] = {}
         self._ended = asyncio.Event()
-        self._reward_failures = RewardFailures()
+        self._failures = Failures()
         self._pause = Pause(self.pools)
         self._chores = Every(_CHORE_SECONDS)
         self._rows_queued = 0
@@ -209,7 +209,7 @@ class TrainingRun:
             self._pause.note(result)
         self.step = sink.step
         for task in ended:
-            self._reward_failures.note(task.result().ends)
+            self._failures.note(task.result().ends)
 
     def _show(self, sink: Sink[Any]) -> None:
         """Work out what holds the run back, and update the report."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from envs.core.config.schema import Config
 from envs.run.models.model_set import ModelSet
+from envs.run.models.open_files import fit_open_files
 from envs.run.play.ray.messages import ModelSetPlan, PoolPlan
 from proxy.endpoint import Endpoint
 from proxy.errors import CapReached
@@ -89,10 +90,12 @@ class WorkerPools:
 
         Unless `strict`, a replica that cannot be used rests, as in any outage: the run has checked its set-up.
         """
+        has_new_replicas = False
         for number, plan in plans.items():
             shares = [share_of(endpoint, self._index, self._workers) for endpoint in plan.endpoints]
             pool = self.pools.get(number)
             kept, added = pool.kept_and_added(shares) if pool else ([], shares)
+            has_new_replicas |= bool(added)
             expected = replace(plan.expected, template=self._templates.get(plan.template))
             for replica in kept:
                 before, replica.expected = replica.expected, expected
@@ -105,6 +108,8 @@ class WorkerPools:
                 self.pools[number] = Pool(plan.name, replicas, self._patience, self.allowance, self.counts)
         for number in self.pools.keys() - plans.keys():
             await self.pools.pop(number).close()
+        if has_new_replicas:
+            fit_open_files(self.pools.values())
 
     async def tidy(self, plans: Mapping[int, PoolPlan]) -> None:
         """Close the replicas that have left, and look for an adapter only where the run has seen another."""

@@ -39,15 +39,6 @@ class Gate:
         """How many cohorts may be in play while the queue is empty."""
         return max(1, math.ceil(self.max_batches * self.batch_size / self.mean_rows)) if self.mean_rows else 1
 
-    def while_silent(self, queued: Backlog) -> Backlog:
-        """What to take the queue for while the rollout server is slow to answer.
-
-        It answers nothing for the seconds that it takes to hand a batch over, and the endpoints would run dry
-        meanwhile. So where the trainer has been keeping up, and one batch was ready, that one counts as gone.
-        """
-        handed_over = self.batch_size <= queued.rows < 2 * self.batch_size
-        return Backlog(queued.rows - handed_over * self.batch_size, queued.own_rows)
-
     def is_open(self, backlog: Backlog, in_play: int) -> bool:
         starved = backlog.rows < self.batch_size or backlog.own_rows < self.min_allocation * self.batch_size
         if in_play == 0 and starved:

@@ -82,7 +82,7 @@ class AtroposSink:
                 *(planned, self._last_step),
             )
         if self._env.data_path_to_save_groups:
-            self._outbox.copy = JsonlFile(self._env.data_path_to_save_groups, "Copies of the groups")
+            self._outbox.copy = JsonlFile(self._env.data_path_to_save_groups, "Copies of the groups", is_main=False)
         self._talking = [asyncio.create_task(self._talk())]
         return wandb
 
@@ -133,10 +133,7 @@ class AtroposSink:
 
     def _backlog(self, queued: Backlog) -> Backlog:
         """What was queued, with what has been posted since and what waits to be."""
-        at_server = queued.plus(self._outbox.posted * self._env.group_size)
-        if self._is_silent:
-            at_server = self.gate.while_silent(at_server)
-        return at_server.plus(len(self._outbox.groups) * self._env.group_size)
+        return queued.plus((self._outbox.posted + len(self._outbox.groups)) * self._env.group_size)
 
     async def _talk(self) -> None:
         """Read the queue and post, by turns, until the trainer has all the batches that it needs."""
