@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from typing_extensions import TypedDict
 
 from proxy.endpoint import Sampling
-from proxy.errors import Aborted, Failed, Filtered, Misaligned, PromptTooLong
+from proxy.errors import Aborted, Failed, Filtered, LimitLowered, Misaligned
 
 
 class Message(TypedDict):
@@ -130,15 +130,15 @@ class Sampler(Protocol):
         """Draw one reply. Raises PromptTooLong; or GaveUp or CapReached, where there is to be no reply."""
 
 
-def read_finish(reason: str | None, sampled: int = 0, limit: int | None = None) -> Finish:
+def read_finish(reason: str | None, limit: int | None = None, prompt_tokens: int = 0, sampled: int = 0) -> Finish:
     """A server's finish reason as ours. Raises a CallError unless the model, or our limit, ended the reply.
 
-    With that `limit`, raises PromptTooLong where fewer tokens were `sampled`: the server had lowered it.
+    With that `limit`, raises LimitLowered where fewer tokens were `sampled`.
     """
     # Gemini adds its own reason after a colon.
     word = (reason or "").lower().partition(":")[0]
     if word == "length" and limit and 0 < sampled < limit:
-        raise PromptTooLong(f"the server had room for only {sampled} of the reply's {limit} tokens")
+        raise LimitLowered(prompt_tokens, sampled)
     if word in _STOPPED or word in _CUT_OFF:
         return "stop" if word in _STOPPED else "length"
     if word in _ABORTED:
@@ -178,5 +178,8 @@ def exact_reply(
     if ends := [ids.index(end) + 1 for end in request.stop_ids if end in ids]:
         text = text if min(ends) == len(ids) else ""
         ids, usable, finish = ids[: min(ends)], usable[: min(ends)], "stop"
-    versions, finish = tuple(dict.fromkeys(weight_versions)), read_finish(finish, len(ids), request.max_tokens)
+    versions, finish = (
+        tuple(dict.fromkeys(weight_versions)),
+        read_finish(finish, request.max_tokens, len(request.ids), len(ids)),
+    )
     return Reply(text, finish, len(request.ids), len(ids), ids, usable, weight_versions=versions)

@@ -36,6 +36,7 @@ class Settings(BaseModel):
 
 
 HOST_AND_PORT = re.compile(r"([\w.-]+|\[[\w:.]+\])(:([1-5]?\d{1,4}|6[0-5]\d{3}))?")
+PROXY_URL = re.compile(rf"https?://([^\s/]+@)?{HOST_AND_PORT.pattern}/?")
 
 
 def _check_url(url: str) -> str:
@@ -201,7 +202,7 @@ class Endpoint(Settings):
     @field_validator("proxy")
     @classmethod
     def _proxy_is_a_url(cls, proxy: SecretStr | None) -> SecretStr | None:
-        if proxy and not re.fullmatch(rf"https?://([^\s/]+@)?{HOST_AND_PORT.pattern}/?", proxy.get_secret_value()):
+        if proxy and not PROXY_URL.fullmatch(proxy.get_secret_value()):
             raise ValueError("write a whole URL, such as http://proxy:3128")
         return proxy or None
 

@@ -91,6 +91,14 @@ class PromptTooLong(Billed):
     """The prompt does not fit, and must shed something. No retry would help."""
 
 
+class LimitLowered(PromptTooLong):
+    """The server cut a reply off below our limit, as it does where the prompt leaves no room for more."""
+
+    def __init__(self, prompt_tokens: int, sampled: int) -> None:
+        super().__init__(f"the server had room for only {sampled} tokens of the reply")
+        self.prompt_tokens, self.sampled = prompt_tokens, sampled
+
+
 class CapReached(Exception):
     """The spending cap allows no new call. The match stops, and can go on later."""
 

@@ -1,6 +1,7 @@
 """Asking an opponent model once for what several matches of a cohort want of it."""
 
 import asyncio
+import copy
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
@@ -10,7 +11,7 @@ from pydantic_core import to_json
 
 from envs.core.record import Call
 from envs.core.tasks import cancel_all
-from proxy.errors import CallableFailed
+from proxy.errors import CallableFailed, GaveUp
 
 # What a call took stands in the match that made it.
 _AS_SHARED = {"shared": True, "cost": 0.0, "retries": 0, "retry_causes": (), "filtered": 0}
@@ -49,6 +50,12 @@ class SharedCalls:
                 raise
             # Nothing has tried it again, and one bad answer must not make the whole cohort void.
             return await self.ask(seed, question, sample)
+        except GaveUp as error:
+            if first:
+                raise
+            shared = copy.copy(error)
+            shared.cost, shared.filtered = 0, 0
+            raise shared from None
         return call if first else call.model_copy(update=_AS_SHARED)
 
     async def aclose(self) -> None:

@@ -59,7 +59,8 @@ class ChatBackend(Backend):
         self._bends |= bends
         with answer.billing(self.endpoint):
             # A host's own counts are no sure sign that it lowered the limit.
-            return answer.as_reply(request.max_tokens if self.takes_ids else None)
+            limit = body.get("max_completion_tokens") or body.get("max_tokens")
+            return answer.as_reply(limit if self.takes_ids and isinstance(limit, int) else None)
 
     async def post_chat(self, body: dict[str, Any]) -> TextReply:
         raise NotImplementedError
@@ -71,7 +72,8 @@ class ChatBackend(Backend):
     def _body(self, request: Request, bends: Bends) -> dict[str, Any]:
         messages = escaped(without_system_role(request.messages) if "system" in bends else request.messages)
         unasked = self.own_fields(request) | request.sampling.portable(request.seed)
-        body = {name: value for name, value in unasked.items() if name not in bends}
+        left_out = bends - self._chosen(request)
+        body = {name: value for name, value in unasked.items() if name not in left_out}
         body["model"], effort = self.adapter or self.model_name, self.endpoint.reasoning_effort
         if "responses" in bends:
             body.pop("seed", None)  # That API has none.
@@ -95,9 +97,11 @@ class ChatBackend(Backend):
             return "max_completion_tokens"
         if _NO_SYSTEM_ROLE.search(said) and self.endpoint.family.system_role is None:
             return "system"
-        chosen = {*self.endpoint.sampling.model_fields_set, *self.endpoint.extra_body}
-        if any(request.template_kwargs.values()):
-            chosen.add("chat_template_kwargs")
         # Mistral's tokenizers say "chat_template is not supported" of its variables too.
         named = [name for name in _DROPPABLE if re.search(name.removesuffix("_kwargs").replace("_", ".?"), said, re.I)]
-        return next((name for name in named if name in body and name not in chosen), None)
+        return next((name for name in named if name in body and name not in self._chosen(request)), None)
+
+    def _chosen(self, request: Request) -> set[str]:
+        """The fields that the user has set."""
+        variables = ["chat_template_kwargs"] if any(request.template_kwargs.values()) else []
+        return {*self.endpoint.sampling.model_fields_set, *self.endpoint.extra_body, *variables}

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ValidationError
 
 from proxy.backends.statuses import MayHoldError, error_inside
-from proxy.endpoint import Endpoint
+from proxy.endpoint import PROXY_URL, Endpoint
 from proxy.errors import Down, Failed, SetupError, Unreadable, first_problem
 from proxy.redaction import hide, secrets_in
 
@@ -22,9 +22,10 @@ Shape = TypeVar("Shape", bound=BaseModel)
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 10
 _KEY_REREAD_SECONDS = 1
-# Shorter keys are placeholders such as "x" or "none". Hiding them would garble an error, or what a model wrote.
-_SHORTEST_KEY_IN_AN_ERROR = 4
-_SHORTEST_KEY_IN_A_REPLY = 8
+# Shorter keys are placeholders such as "x", and hiding them would garble an error.
+_SHORTEST_KEY = 4
+# What a model wrote is played, so there only what is no plain word or phrase is taken for a key.
+_LIKE_A_KEY = re.compile(r"(?![A-Za-z]{0,19}$)\S{8,}")
 # JSON can spell half of a surrogate pair, which no file can hold. The group takes whatever only looks like one.
 _HALF_A_PAIR = re.compile(r"\\(?:(\\|ud[89ab]..\\ud[c-f]..)|ud[89a-f]..)", re.IGNORECASE)
 
@@ -34,7 +35,12 @@ def outbound_proxy(url: str) -> str | None:
     parts = urlsplit(url)
     if parts.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(parts.netloc):
         return None
-    return urllib.request.getproxies().get(parts.scheme)
+    if not (proxy := urllib.request.getproxies().get(parts.scheme)):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if not PROXY_URL.fullmatch(proxy):  # It is not quoted, since it may hold a password.
+        raise SetupError(f"{parts.scheme.upper()}_PROXY is no HTTP proxy's URL; write it as http://proxy:3128")
+    return proxy
 
 
 def cannot_connect(error: BaseException | None) -> Down:
@@ -71,8 +77,8 @@ class Connection:
         self._key_read_at = time.monotonic()
         self._headers = {name.title(): value.get_secret_value().strip() for name, value in endpoint.headers.items()}
         login = urlsplit(self.proxy or "").password or ""
-        # Of a header such as `Bearer KEY`, a server may echo the last word alone.
-        in_headers = {value.rpartition(" ")[2] for value in self._headers.values()}
+        # Of a header such as `Bearer KEY`, or a cookie, a server may echo one part alone.
+        in_headers = {part for value in self._headers.values() for part in (value, *re.split("[ ;,=]", value))}
         self._secrets = {self._key, login, *in_headers, *secrets_in(endpoint.extra_body)}
 
     @cached_property
@@ -100,5 +106,9 @@ class Connection:
             if len(body) > MAX_REPLY_BYTES:
                 raise Failed(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB", status=status)
         text = _HALF_A_PAIR.sub(lambda found: found[0] if found[1] else "\ufffd", body.decode(errors="replace"))
-        shortest = _SHORTEST_KEY_IN_A_REPLY if status == 200 else _SHORTEST_KEY_IN_AN_ERROR
-        return hide((secret for secret in self._secrets if len(secret) >= shortest), text)
+        return hide((secret for secret in self._secrets if self._is_hidden(secret, status)), text)
+
+    def _is_hidden(self, secret: str, status: int) -> bool:
+        if status != 200:
+            return len(secret) >= _SHORTEST_KEY
+        return bool(_LIKE_A_KEY.fullmatch(secret)) and secret not in self._endpoint.model_name

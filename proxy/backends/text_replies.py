@@ -166,7 +166,8 @@ class ChatCompletion(TextReply):
         text = message.content if isinstance(message.content, str) else _text_of(message.content, "text")
         # Some servers name no reason. With a text, that is the end of a turn.
         reason = choice.finish_reason or ("stop" if text else None)
-        finish = read_finish(reason, self.usage.written if self.usage else 0, limit)
+        usage = self.usage or _Usage()
+        finish = read_finish(reason, limit, usage.read, usage.written)
         if choice.message is None and finish == "stop":
             raise Failed("the reply has no message")
         labels = self.metadata if isinstance(self.metadata, WeightLabels) else choice

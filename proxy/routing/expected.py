@@ -30,16 +30,23 @@ class Expected:
     cache_salt: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def follow_trainer(self, step: int, backends: Iterable[Backend]) -> None:
-        if self.trainer_step is None or step < self.trainer_step:
-            # A trainer has begun. It cannot have made an adapter for a step that it has not reached.
-            self.earlier_adapters = {
-                backend.endpoint.label: set(steps.values())
-                for backend in backends
-                if backend.endpoint.adapter and max(steps := _by_step(backend.adapters), default=0) > step
-            }
-            self.adapter_steps = {}
+        has_begun = self.trainer_step is None or step < self.trainer_step
         if step != self.trainer_step:
             self.trainer_step, self.cache_salt = step, secrets.token_hex(8)
+        if has_begun:
+            self.earlier_adapters, self.adapter_steps = {}, {}
+            for backend in backends:
+                self.note_earlier_adapters(backend, slack=0)
+
+    def note_earlier_adapters(self, backend: Backend, slack: int = 1) -> None:
+        """Take a server's adapters for an earlier run's, if one is of a step that our trainer has not reached.
+
+        The step that we know may be `slack` behind the trainer's own.
+        """
+        if self.trainer_step is not None:
+            steps = _by_step(_trainer_s_adapters(backend))
+            if max(steps, default=0) > max([self.trainer_step + slack, *self.adapter_steps.values()]):
+                self.earlier_adapters[backend.endpoint.label] = set(steps.values())
 
     def check_context(self, backend: Backend) -> None:
         if (length := backend.context_length) and length < self.context:
@@ -52,31 +59,30 @@ class Expected:
 
     def adapter_for(self, backend: Backend) -> str | None:
         """The adapter to sample from. Raises LacksAdapter while the server lacks the one that it should have."""
-        label = backend.endpoint.label
-        if backend.has_global_adapter:
-            adapter = backend.default_adapter
-            step = max(_by_step([adapter]), default=0) if adapter else None
-        elif backend.endpoint.adapter:
-            earlier = self.earlier_adapters.get(label, set())
-            earlier &= set(backend.adapters)  # Once one is unloaded, the trainer can use its name.
-            ours = _by_step(name for name in backend.adapters if name not in earlier)
-            step = max(ours, default=None)
-            adapter = backend.default_adapter if step is None else ours[step]
-            if earlier and step is None and self.trainer_step:
-                raise LacksAdapter(f"it holds only adapters of an earlier run, such as {min(earlier)}; unload those")
-        else:
+        if not (backend.endpoint.adapter or backend.has_global_adapter):
             return backend.default_adapter
-        if step is None and self.adapter_steps:
-            raise LacksAdapter(
-                "it lacks the trainer's adapter, and would sample the base model; have that loaded again"
-            )
-        if step is not None:
-            if not backend.has_global_adapter and step < self.adapter_steps.get(label, 0):
-                raise LacksAdapter(
-                    f"its newest adapter is {adapter}, though it had one of step {self.adapter_steps[label]}"
-                )
+        label, loaded = backend.endpoint.label, _trainer_s_adapters(backend)
+        earlier = self.earlier_adapters.get(label, set())
+        earlier &= set(loaded)  # Once one is unloaded, the trainer can use its name.
+        ours = _by_step(name for name in loaded if name not in earlier)
+        if ours:
+            if (step := max(ours)) < (before := self.adapter_steps.get(label, 0)):
+                raise LacksAdapter(f"its newest adapter is {ours[step]}, though it had one of step {before}")
             self.adapter_steps[label] = step
-        return adapter
+            return ours[step]
+        if earlier and (self.trainer_step or backend.has_global_adapter):
+            raise LacksAdapter(f"it holds only adapters of an earlier run, such as {min(earlier)}; unload those")
+        if backend.has_global_adapter and loaded:  # Its name tells no step.
+            self.adapter_steps.setdefault(label, 0)
+        elif self.adapter_steps:
+            raise LacksAdapter("it lacks the trainer's adapter, and would sample the base model; load that again")
+        return backend.default_adapter
+
+
+def _trainer_s_adapters(backend: Backend) -> list[str]:
+    if backend.has_global_adapter:
+        return [backend.default_adapter] if backend.default_adapter else []
+    return backend.adapters if backend.endpoint.adapter else []
 
 
 def _by_step(adapters: Iterable[str]) -> dict[int, str]:

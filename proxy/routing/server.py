@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -11,10 +12,22 @@ from proxy.backends.base import Backend
 from proxy.backends.detect import open_backend
 from proxy.calls import Message, Reply, Request
 from proxy.endpoint import Endpoint
-from proxy.errors import Billed, CallError, Down, PromptTooLong, SetupError, TextOnly, TimedOut, WrongModel
+from proxy.errors import (
+    Billed,
+    CallError,
+    Down,
+    LimitLowered,
+    PromptTooLong,
+    SetupError,
+    TextOnly,
+    TimedOut,
+    WrongModel,
+)
 from proxy.routing.budget import cost_of
 from proxy.routing.expected import Expected
 from proxy.routing.tokenizer_check import check_reply, compare_tokenizers
+
+log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 20
 # Any vocabulary has these ids; the least reply limit that OpenAI's reasoning models take is 16.
@@ -55,6 +68,9 @@ class Server:
         self.probe_seconds = None if endpoint.server_type == "local" else min(_PROBE_SECONDS, endpoint.timeout)
         # Hears what each probe has cost.
         self.bill: Callable[[float], None] = lambda cost: None
+        self._reply_cap: int | None = None
+        # By the length at which it cut a reply off below our limit, the length of that prompt.
+        self._lowered_at: dict[int, int] = {}
         self._origin: str | None = None
         self._probe_seeds = itertools.count()
 
@@ -70,13 +86,13 @@ class Server:
             self.backend = self.backend or await open_backend(self.endpoint)
             if self.wants_ids and not self.backend.takes_ids:
                 await self._refuse_as_text_only(self.backend)
-            await self.describe()
+            await self.describe(joins=True)
         if is_back and self.backend.has_global_adapter and self.expected.trainer_step:
             await self._wait_for_a_first_adapter(self.backend)
         await self.check_tokenizer()
         await self.probe(self.probe_request())
 
-    async def describe(self) -> None:
+    async def describe(self, *, joins: bool = False) -> None:
         """Learn what it serves now, and from which adapter to sample. Raises if that is not what is expected."""
         assert self.backend
         async with _within(self.probe_seconds):
@@ -85,6 +101,8 @@ class Server:
         self.expected.check_context(self.backend)
         self.expected.check_origin(self._origin, self.backend.origin)
         self._origin = self._origin or self.backend.origin
+        if joins:
+            self.expected.note_earlier_adapters(self.backend)
         self.backend.adapter = self.expected.adapter_for(self.backend)
 
     async def check_tokenizer(self) -> None:
@@ -134,7 +152,7 @@ class Server:
         async with _within(self.endpoint.timeout):
             if self.backend.has_global_adapter and self.expected.adapter_steps:
                 await self.describe()
-            reply = await self._sample(request)
+            reply = await self._sample_within_cap(request)
         if label := weights_label(reply):
             self.weight_version = label
         elif step is not None:
@@ -144,6 +162,21 @@ class Server:
     async def close(self) -> None:
         if self.backend:
             await self.backend.close()
+
+    async def _sample_within_cap(self, request: Request) -> Reply:
+        """As `_sample`. A server that cuts off prompts of two lengths alike has a cap, and no lack of room."""
+        if self._reply_cap and request.max_tokens > self._reply_cap:
+            request = replace(request, max_tokens=self._reply_cap)
+        try:
+            return await self._sample(request)
+        except LimitLowered as error:
+            if self._lowered_at.setdefault(error.sampled, error.prompt_tokens) == error.prompt_tokens:
+                raise
+            if self._reply_cap != error.sampled:
+                log.warning("%s cuts every reply off at %d tokens, below max_reply_tokens.", self.label, error.sampled)
+            self._reply_cap = error.sampled
+            self.bill(error.cost)
+        return await self._sample_within_cap(request)
 
     async def _sample(self, request: Request) -> Reply:
         assert self.backend

@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs import SetupError
-from proxy.backends.connection import MAX_REPLY_BYTES
+from proxy.backends.connection import MAX_REPLY_BYTES, outbound_proxy
 from proxy.calls import Caller, Request
 from proxy.endpoint import Endpoint, Sampling
 from proxy.errors import Aborted, Down, Failed, Filtered, GaveUp, PromptTooLong, RateLimited, Refused
 from proxy.redaction import hide
 from tests.proxy.test_chat_endpoints import against
 from tests.run.test_evaluate import evaluated
-from tests.support.runs import records
+from tests.support.runs import play, records, until
 from tests.support.servers import program
 
 ASKED = Request(100, Sampling(), 1, messages=[{"role": "user", "content": "Your move."}])
@@ -446,3 +447,56 @@ async def test_a_call_that_fails_for_good_names_its_cause(either):
     answers(endpoint, said("The upstream model crashed", code=502))
     with pytest.raises(GaveUp, match="upstream model crashed"):
         await pool.call(ASKED, Caller())
+
+
+async def test_a_reply_keeps_the_plain_words_that_a_header_or_a_placeholder_holds(fake, pool_of):
+    endpoint, words = fake("vllm"), "Diplomacy: anything goes in diplomacy"
+    headers = {"X-Title": "Our Diplomacy", "X-Model": endpoint.model, "Cookie": "session=SECRET123; theme=dark"}
+    entry = endpoint.entry(api_key="anything", headers=headers, extra_body={"prompt_cache_key": "diplomacy"})
+    replica = (await pool_of(entry, wants_ids=False)).replicas[0]
+    answers(endpoint, chat(f"{words} SECRET123"))
+    assert (await replica.sample(ASKED)).text == f"{words} [key]"
+
+
+@pytest.mark.parametrize("where", ["extra_body", "the server"])
+async def test_a_lower_cap_on_replies_is_no_overflow(fake, caplog, where):
+    rival = fake("vllm")
+    if where == "the server":
+        rival.fault = lambda body: body.update(max_tokens=min(body["max_tokens"], 20))
+    record = await against(fake, rival, extra_body={"max_tokens": 20} if where == "extra_body" else {})
+    assert record.finished and {call.finish for call in record.calls if call.model == "rival"} == {"length"}
+    assert caplog.text.count("cuts every reply off at 20") == (where == "the server")
+
+
+async def test_template_variables_that_the_user_set_are_never_dropped(host, pool_of):
+    pool = await pool_of(await hosted(host, "Mistral on vLLM", []), wants_ids=False)
+    with pytest.raises(Refused, match="chat_template"):
+        await pool.replicas[0].sample(replace(ASKED, template_kwargs={"enable_thinking": True}))
+
+
+def test_the_environment_s_proxy_may_lack_a_scheme_and_is_never_quoted(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("https_proxy", "me:hunter22@proxy:3128")
+    assert outbound_proxy("https://example.com") == "http://me:hunter22@proxy:3128"
+    monkeypatch.setenv("https_proxy", "socks5://me:hunter22@proxy")
+    with pytest.raises(SetupError, match=r"^HTTPS_PROXY is no HTTP proxy's URL; write it as http://proxy:3128$"):
+        outbound_proxy("https://example.com")
+
+
+async def test_a_shared_call_that_fails_is_booked_once(fake):
+    rival = fake("openai")
+    answers(rival, chat(None, "content_filter", {"prompt_tokens": 10**6}))
+    with pytest.raises(SetupError, match="dropped"):
+        await play(fake().entry(), models={"rival": rival.entry(**PRICES)}, opponent_models=["rival", *["hold"] * 5])
+    assert sum(record.cost for record in records()) == rival.faults[200]
+
+
+async def test_idle_connections_to_a_host_are_closed(host, pool_of, monkeypatch):
+    monkeypatch.setattr("proxy.backends.sdk._IDLE_SECONDS", 0.05)
+    transports = []
+    url = await host(lambda request, body: transports.append(request.transport) or chat())
+    pool = await pool_of({"base_url": url, "server_type": "openai"}, wants_ids=False)
+    for _ in range(2):
+        await asyncio.gather(*(pool.call(ASKED, Caller()) for _ in range(3)))
+        await until(lambda: all(transport.is_closing() for transport in transports))

@@ -84,3 +84,21 @@ async def test_an_evaluation_whose_matches_are_all_void_stops(fake, caplog):
     metrics = await evaluated(policy.entry(), eval_episodes=100, max_eval_workers=1)
     assert (metrics["complete"], metrics["results"]["all"]["num_void"]) == (False, VOIDS_TO_STOP)
     assert "The evaluation stops" in caplog.text
+
+
+async def test_an_answered_call_lets_one_trial_through_and_no_more(fake, rollout, caplog):
+    policy = fake()
+    policy.fault = lambda body: 400 if len(body["prompt"]) > 3 and body["seed"] % 8 else None
+    rollout.register_trainer(batch_size=4)
+    async with serving(policy, rollout, max_num_workers=1, max_game_turns=5):
+        await until(lambda: caplog.text.count("one cohort will be tried") == 2)
+        await asyncio.sleep(1)
+    assert caplog.text.count("is dropped") == DROPS_TO_PAUSE + 1 and "The run goes on" not in caplog.text
+
+
+async def test_matches_that_were_void_before_do_not_stop_a_later_sitting(fake):
+    policy = fake()
+    fails_on_decisions(policy, 400)
+    for sittings in (1, 2):
+        metrics = await evaluated(policy.entry(), eval_episodes=100, max_eval_workers=1)
+        assert metrics["results"]["all"]["num_void"] == sittings * VOIDS_TO_STOP

@@ -7,6 +7,7 @@ from transformers import AutoTokenizer
 
 from envs import SetupError
 from envs.run.train.process import process
+from envs.run.train.serve import serve
 from proxy.tokens.loading import load_tokenizer
 from tests.run.test_serve import serving, take
 from tests.support.fake_endpoint import END_OF_TURN, MODEL
@@ -163,3 +164,27 @@ async def test_sglang_is_sent_no_id_of_another_tokenizer(fake, difference):
     with pytest.raises(SetupError, match="set tokenizer_name"):
         await play(policy.entry(), tokenizer_name=difference)
     assert [sample.prompt_ids for sample in policy.samples] == [[100, 101, 102]]
+
+
+async def test_a_replica_that_joins_late_with_an_earlier_run_s_adapters_is_not_sampled_from_them(fake, rollout, caplog):
+    good, late = fake(), fake()
+    late.adapters = ["step_1", "step_400"]
+    late.stop()
+    rollout.register_trainer(batch_size=4)
+    settings = {"rollout_server_url": rollout.url, "total_steps": 1000, "policy_adapter": "newest"}
+    async with running(serve(load([good.entry(), late.entry()], **settings))):
+        await train_until(rollout, lambda taken: "trainer_step_1" in versions(taken))
+        await asyncio.to_thread(late.start)
+        await until(lambda: "only adapters of an earlier run" in caplog.text)
+        await take(rollout, 5)
+    assert not late.samples
+
+
+async def test_atropos_s_server_waits_until_an_earlier_run_s_adapter_is_unloaded(fake, rollout, caplog):
+    policy, status = fake("atropos"), {"active_adapter_name": "step_40"}
+    policy.gets["/lora/status"] = lambda _: status
+    rollout.register_trainer(batch_size=4)
+    async with serving(policy, rollout):
+        await until(lambda: "only adapters of an earlier run" in caplog.text)
+        status.clear()
+        assert versions(await take(rollout, 1)) == {"trainer_step_0"}

@@ -67,6 +67,8 @@ class Evaluation:
         self._filtered = 0
         # Why each match was void, since the last that finished.
         self._voids: list[str] = []
+        # These do not count, or a few that are always void would keep every later sitting from going on.
+        self._void_before: set[str] = set()
         # Where fewer episodes are asked for than before, those beyond stay if they are finished, and are not played.
         asked = sum(1 for _ in eval_setups(spec, config, config.env.eval_episodes, prompts_hash))
         finished = [self._has_finished(setup) for setup in self._setups]
@@ -95,7 +97,10 @@ class Evaluation:
                 setup = self._to_play.popleft()
                 if evaluated := await self._play(setup, models):
                     self._keep(setup, evaluated)
-                    self._voids = [*self._voids, evaluated.end.reason] if evaluated.end.status == "void" else []
+                    if evaluated.end.status != "void":
+                        self._voids.clear()
+                    elif setup.match_id not in self._void_before:
+                        self._voids.append(evaluated.end.reason)
                     if self._folder:
                         self._folder.add_sample(evaluated.sample)
                     on_match()
@@ -143,6 +148,8 @@ class Evaluation:
         for attempt in (setup, setup.again()):
             if record := self._folder and self._folder.earlier_record(attempt):
                 self._spent_before += record.cost
+                if record.void:
+                    self._void_before.add(setup.match_id)
                 if record.finished:
                     self._keep(setup, Evaluated.of(record))
                     return True

@@ -17,24 +17,30 @@ log = logging.getLogger(__name__)
 
 DROPS_TO_PAUSE = 3
 _WARNING_SECONDS = 60
-# The first wait before a trial cohort, which then doubles. A failed call can be tried for less, and so far sooner.
+# The first wait between trial cohorts, which then doubles.
 _TRIAL_SECONDS = 30
-_TRIAL_SECONDS_BESIDE_A_CALL = 900
+_LONGEST_TRIAL_SECONDS = 3600
+# A trial comes this much later where the call that failed still fails, in case the fault lay in its prompt.
+_UNANSWERED_SECONDS = 900
 # The longest wait between tries of a failed call, where those are free and where they are billed.
 _RETRY_SECONDS = 30
 _BILLED_RETRY_SECONDS = 900
 
 
 class Pause:
-    """A run's circuit breaker. While it is open, the call that failed is tried alone, so no opponent is paid."""
+    """A run's circuit breaker. It lets single trial cohorts through, and closes when a cohort finishes.
+
+    A trial waits until the call that failed is answered, which is tried alone, so that no opponent is paid.
+    """
 
     def __init__(self, pools: ModelPools) -> None:
         self._pools = pools
-        self._models = pools.current
+        self._config = pools.current.config
         self._drops = 0
         self._reason = ""
         self._since: float | None = None
-        self._trial_wait = self._trial_at = 0.0
+        self._trials = 0
+        self._trial_at = 0.0
         self._retrying: asyncio.Task[None] | None = None
         self._warnings = Every(_WARNING_SECONDS)
 
@@ -45,23 +51,21 @@ class Pause:
     def note(self, result: CohortResult[Any]) -> None:
         """Count a cohort that has ended. One that the reward could not score has a rule of its own."""
         if result.whole:
-            self._drops = 0
             self._resume("a cohort has finished")
         elif reasons := [end.reason for end in result.ends if end.is_worth_repeating]:
             self._drops, self._reason = self._drops + 1, reasons[0]
-            if self._drops >= DROPS_TO_PAUSE and not self.is_on:
-                self._begin(result.failed_call)
+            if self._drops >= DROPS_TO_PAUSE:
+                self._wait_for_a_trial(result.failed_call)
 
     def admits(self, in_play: int) -> bool:
         """Whether a cohort may start. During a pause, one may now and then, as a trial."""
-        if self.is_on and self._pools.current.config is not self._models.config:
+        if self.is_on and self._pools.current.config is not self._config:
             self._resume("the config was edited")
         if not self.is_on:
             return True
-        if in_play or time.monotonic() < self._trial_at:
+        if in_play or time.monotonic() < self._trial_at + _UNANSWERED_SECONDS * self._is_retrying:
             return False
-        self._trial_wait = min(2 * self._trial_wait, 3600)
-        self._trial_at = time.monotonic() + self._trial_wait
+        self._trials += 1
         return True
 
     def check(self, patience: float | None) -> None:
@@ -77,20 +81,27 @@ class Pause:
     async def aclose(self) -> None:
         await cancel_all([self._retrying] if self._retrying else [])
 
-    def _begin(self, failed: FailedCall | None) -> None:
-        self._since, self._models = time.monotonic(), self._pools.current
-        self._trial_wait = _TRIAL_SECONDS_BESIDE_A_CALL if failed else _TRIAL_SECONDS
-        self._trial_at = self._since + self._trial_wait
-        self._retrying = asyncio.create_task(self._retry(failed)) if failed else None
-        self._warnings = Every(_WARNING_SECONDS)
-        self.check(None)
+    @property
+    def _is_retrying(self) -> bool:
+        return self._retrying is not None and not self._retrying.done()
+
+    def _wait_for_a_trial(self, failed: FailedCall | None) -> None:
+        if not self.is_on:
+            self._since, self._config = time.monotonic(), self._pools.current.config
+            self._warnings = Every(_WARNING_SECONDS)
+            self.check(None)
+        # The first trial follows an answered call at once.
+        wait = 0 if failed and not self._trials else _TRIAL_SECONDS * 2 ** min(self._trials, 16)
+        self._trial_at = time.monotonic() + min(wait, _LONGEST_TRIAL_SECONDS)
+        if failed and not self._is_retrying:
+            self._retrying = asyncio.create_task(self._retry(failed))
 
     def _resume(self, cause: str) -> None:
         if self.is_on:
-            self._since = None
-            if self._retrying:
-                self._retrying.cancel()
             log.info("The run goes on, since %s.", cause)
+        self._since, self._drops, self._trials = None, 0, 0
+        if self._retrying:
+            self._retrying.cancel()
 
     async def _retry(self, failed: FailedCall) -> None:
         request, wait = failed.request, 1.0
@@ -105,5 +116,5 @@ class Pause:
             except CapReached:
                 return
             else:
-                self._resume(f"{failed.model} has answered the call that failed")
+                log.info("%s has answered the call that failed, so one cohort will be tried.", failed.model)
                 return
