@@ -23,6 +23,7 @@ KEY = "sk-soak-0123456789"
 FAULTS = (429, 500, "hang", "cut", "abort", "malformed")
 BATCH_SIZE = 64
 ALLOWED_GROWTH = 1.1
+IDLE_SECONDS = 12
 
 
 def failing_endpoint(kind, seed):
@@ -56,16 +57,28 @@ def start_serve(folder, server, replicas, rival):
         )
 
 
-def footprint(pid):
-    """Resident megabytes, and open files."""
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, len(list(Path(f"/proc/{pid}/fd").iterdir()))
+def megabytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-def train(server, serve, wanted, to_kill):
+def open_files_when_idle(pid, endpoints):
+    """Take no batch until the gate has closed, the calls have ended and their connections have expired."""
+    calls, quiet_since = None, time.monotonic()
+    while time.monotonic() - quiet_since < IDLE_SECONDS:
+        if (now := sum(endpoint.faults.total() for endpoint in endpoints)) != calls:
+            calls, quiet_since = now, time.monotonic()
+        time.sleep(0.1)
+    counts = []
+    for _ in range(10):  # The least, since a poll or a probe holds one for a moment.
+        counts.append(len(list(Path(f"/proc/{pid}/fd").iterdir())))
+        time.sleep(0.13)
+    return min(counts)
+
+
+def train(server, serve, wanted, endpoints, to_kill):
     """Take batches until `wanted` matches have come, checking every row."""
     groups, matches, replies, footprints = Counter(), set(), 0, []
-    restarts = [wanted / 3, 2 * wanted / 3]
+    restarts, pauses, open_files = [wanted / 3, 2 * wanted / 3], [wanted * n / 4 for n in (1, 2, 3, 4)], []
     deadline = time.monotonic() + 3600
     while len(matches) < wanted:
         assert serve.poll() is None and time.monotonic() < deadline, "serve stopped or stalled"
@@ -78,13 +91,16 @@ def train(server, serve, wanted, to_kill):
             replies += len(spans)
         if matches:
             to_kill.stop()
-            footprints.append((len(matches) / wanted, *footprint(serve.pid)))
+            footprints.append((len(matches) / wanted, megabytes(serve.pid)))
+        if pauses and len(matches) >= pauses[0]:
+            pauses.pop(0)
+            open_files.append(open_files_when_idle(serve.pid, endpoints))
         if restarts and len(matches) > restarts[0]:
             restarts.pop(0)
             server.stop()
             server.start().register_trainer(BATCH_SIZE)
         time.sleep(0.1)
-    return groups, matches, replies, footprints
+    return groups, matches, replies, footprints, open_files
 
 
 def main(wanted):
@@ -96,7 +112,7 @@ def main(wanted):
     server.register_trainer(BATCH_SIZE)
     serve = start_serve(folder, server, replicas, rival)
     try:
-        groups, matches, replies, footprints = train(server, serve, wanted, to_kill=replicas[-1])
+        groups, matches, replies, footprints, open_files = train(server, serve, wanted, endpoints, to_kill=replicas[-1])
     finally:
         serve.terminate()
         serve.wait()
@@ -112,12 +128,11 @@ def main(wanted):
     print(f"{len(groups)} groups received, {twice} of them twice; {len(leaks)} files hold the key")
     counted = ("server_restarts", "groups_sent", "groups_unsure", "voids", "cohorts_dropped")
     print("serve counted:", ", ".join(f"{totals.get(name, 0)} {name}" for name in counted))
-    growths = []
-    for column, name in ((1, "memory, MB"), (2, "open files")):
-        first = statistics.median(sample[column] for sample in footprints if sample[0] <= 0.25)
-        last = statistics.median(sample[column] for sample in footprints if sample[0] >= 0.75)
-        growths.append(last / first)
-        print(f"{name}: median {first:.0f} in the first quarter, {last:.0f} in the last, ratio {last / first:.2f}")
+    first = statistics.median(memory for share, memory in footprints if share <= 0.25)
+    last = statistics.median(memory for share, memory in footprints if share >= 0.75)
+    print(f"memory, MB: median {first:.0f} in the first quarter, {last:.0f} in the last, ratio {last / first:.2f}")
+    print(f"open files when idle, after each quarter: {', '.join(map(str, open_files))}")
+    growths = last / first, max(open_files) / open_files[0]
     return bool(twice or leaks or totals["server_restarts"] != 2 or max(growths) > ALLOWED_GROWTH)
 
 

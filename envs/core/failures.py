@@ -9,7 +9,7 @@ FAILURES_TO_STOP = 5
 
 
 class Failures:
-    """A count of the cohorts, or an evaluation's matches, that the game's code or an async reward has failed in a row."""
+    """A count of the cohorts, or an evaluation's matches, that the game or an async reward has failed in a row."""
 
     def __init__(self) -> None:
         self._in_a_row = 0

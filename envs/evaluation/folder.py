@@ -172,7 +172,7 @@ class EvaluationFolder:
             return _Summary(complete=False, num_scheduled=0, results={})
 
     def is_new_to_wandb(self, what: str) -> bool:
-        """Whether `what` has yet to be logged. So running a finished evaluation again adds no second point to a curve."""
+        """Whether `what` has yet to be logged. So running an evaluation again adds no second point to a curve."""
         mark = self.path / ".logged"
         return not (mark.exists() and mark.read_text() == what)
 

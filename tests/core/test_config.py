@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import atroposlib
 import pytest
 from atroposlib.envs.base import BaseEnvConfig
 from atroposlib.envs.server_handling.server_baseline import APIServerConfig
@@ -12,6 +13,7 @@ from envs.core.config.atropos import UNUSED, expand_hosts
 from envs.core.config.source import ConfigSource
 from envs.core.shipped import CONFIGS
 from envs.diplomacy.spec import SPEC
+from envs.external import spec as external
 
 CLEAN = """\
 env:
@@ -162,3 +164,88 @@ def test_text_for_a_server_or_a_template_keeps_its_spaces():
         '{env: {chat_template_kwargs: {a: " b "}}, openai: {base_url: " http://h ", extra_body: {stop: "\\n"}}}'
     )
     assert (config.env.chat_template_kwargs, config.openai[0].extra_body) == ({"a": " b "}, {"stop": "\n"})
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("env: {chat_template_kwargs: {enable_thinking: no}}", {"enable_thinking": False}),
+        ("env: {chat_template_kwargs: {enable_thinking: 'false'}}", {"enable_thinking": False}),
+        (
+            "env: {chat_template_kwargs: {a: On, b: 'no', c: 1.50, d: None}}",
+            {"a": True, "b": "no", "c": 1.5, "d": None},
+        ),
+        ("env: {chat_template_kwargs: {stop: [no, 7], day: 2026-01-02}}", {"stop": ["no", 7], "day": "2026-01-02"}),
+    ],
+)
+def test_a_template_s_variables_mean_what_was_typed(typed, meant):
+    assert repr(load(typed).env.chat_template_kwargs) == repr(meant)
+
+
+@pytest.mark.parametrize(
+    "text", ["0012345", "3.10", "1e5", "0x1F", "1_000", "true", "no", "2026-01-02", "1:30", ".inf"]
+)
+def test_keys_and_names_are_never_numbers(text):
+    config = load(
+        f"env:\n  wandb_name: {text}\n  opponent_pool:\n  - {text}\n  eval_opponents:\n  - {text}\n"
+        f"models:\n  {text}:\n    base_url: http://h\n    model_name: {text}\n    api_key: {text}\n"
+        f"    headers:\n      X-Id: {text}\n    extra_body:\n      token: {text}\n"
+    )
+    (entry,) = config.models[text]
+    names = config.env.wandb_name, *config.env.training_opponents, *config.env.eval_opponents[text], entry.model_name
+    assert {*names, entry.read_key(), entry.headers["X-Id"].get_secret_value(), entry.extra_body["token"]} == {text}
+
+
+def test_numbers_none_and_merges_keep_their_meaning():
+    config = load(
+        "env: {total_steps: 1e3, horizon: None, opponent_models: None, reasoning_effort: None, use_wandb: off}\n"
+        "openai: [&a {base_url: 'http://h', api_key: None, timeout: 1.50, weight: 1.0}, {<<: *a, timeout: 2}]\n"
+        "models: None"
+    )
+    env = config.env
+    assert (env.total_steps, env.horizon, env.opponent_models, env.reasoning_effort) == (1000, None, None, "none")
+    assert [(entry.read_key(), entry.timeout) for entry in config.openai] == [("", 1.5), ("", 2)] and not env.use_wandb
+
+
+def test_variables_are_filled_into_paths_urls_and_keys_and_stored_as_typed(monkeypatch):
+    for name, value in {"HOME": "/home/me", "HOST": "gpu1", "KEY": "sk-secret", "URL": "http://gpu2"}.items():
+        monkeypatch.setenv(name, value)
+    config = load(
+        "env:\n  game_logs_dir: $HOME/logs\n  wandb_name: ${KEY}\n  opponent_models: openai:m@${URL}#${KEY}\n"
+        "openai:\n- base_url: http://${HOST}:9004\n  api_key: ${KEY}\n  extra_body: {token: $KEY, note: '${KEY}'}\n"
+        "- {base_url: 'http://h', api_key: 'pa$KEY$${KEY}'}"
+    )
+    (first, second), ((rival,),) = config.openai, config.models.values()
+    assert (config.env.game_logs_dir, first.base_url) == (Path("/home/me/logs"), "http://gpu1:9004/v1")
+    assert [entry.read_key() for entry in (first, rival, second)] == ["sk-secret", "sk-secret", "pa$KEY${KEY}"]
+    assert (first.extra_body, rival.base_url) == ({"token": "sk-secret", "note": "${KEY}"}, "http://gpu2/v1")
+    stored = config.public()
+    assert (stored["env"]["game_logs_dir"], stored["openai"][0]["base_url"]) == ("$HOME/logs", "http://${HOST}:9004")
+    assert "sk-secret" not in str(stored)
+
+
+def test_a_harness_s_command_stays_as_typed():
+    Path("config.yaml").write_text("env:\n  command: [sh, -c, 'echo ${UNSET}', 1.10, true, None]")
+    command = ConfigSource(external.SPEC, Path("config.yaml")).load().config.env.command
+    assert command == ("sh", "-c", "echo ${UNSET}", "1.10", "true", "None")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("openai: {base_url: 'http://h', api_key: '${NO_SUCH}'}", r"openai\[0\].api_key: .* NO_SUCH is empty or unset"),
+        ("env: {game_logs_dir: $NO_SUCH/logs}", "env.game_logs_dir: .* NO_SUCH is empty or unset"),
+        ("openai: {base_url: 'http://h', sampling: {seed: 42}}", "drawn from env.seed"),
+        ("env: {chat_template_kwargs: {enable_thinking: maybe}}", "valid boolean"),
+        ("a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(12)), "values"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_what_cannot_be_meant_names_its_fix(content, message):
+    with pytest.raises(SetupError, match=message):
+        load(content)
+
+
+def test_atropos_s_example_configs_load():
+    paths = list(Path(atroposlib.__file__).parents[1].glob("example_trainer/configs/*.yaml"))
+    assert paths and all(ConfigSource(SPEC, path).load().config.env.group_size == 8 for path in paths)

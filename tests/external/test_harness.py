@@ -147,6 +147,7 @@ async def test_it_gets_its_own_folder_and_key_and_none_of_ours(fake, harness, mo
         "MINE": "sk-policy-key",
         "COPY": "Bearer sk-policy-key",
         "OPENAI_ORG_ID": "o",
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
         "KEPT": "1",
     }.items():
         monkeypatch.setenv(name, value)
@@ -168,6 +169,7 @@ async def test_it_gets_its_own_folder_and_key_and_none_of_ours(fake, harness, mo
         '{"json": 1}; echo $HOME',
     ]
     assert "sk-policy-key" not in str(env) and "OPENAI_ORG_ID" not in env and env["KEPT"] == "1"
+    assert env["OPENAI_AGENTS_DISABLE_TRACING"] == "1"
     assert (
         second["env"]["TURNHALL_SEED"] == env["TURNHALL_SEED"]
         and second["env"]["OPENAI_API_KEY"] != env["OPENAI_API_KEY"]
@@ -207,7 +209,7 @@ async def test_a_fault_makes_a_void_match_with_its_output_kept_and_nothing_left_
     assert [reason in record.end.reason and record.void for record in records()] == [True, True]
     children = [re.search(r"child (\d+)", path.read_text())[1] for path in Path("harness_runs").glob("*/output.log")]
     assert len(children) == 2
-    await until(lambda: not any(map(is_running, children)), 10)
+    await until(lambda: not any(map(is_running, children)))
 
 
 async def test_a_trained_seat_that_is_never_called_is_an_error_that_lists_the_names(policy, harness):
@@ -309,7 +311,7 @@ async def test_no_harness_outlives_a_closed_terminal_or_a_second_signal(policy, 
         )
         for number in signals:
             process.send_signal(number)
-    await until(lambda: not is_running(pid), 10)
+    await until(lambda: not is_running(pid))
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ async def test_edits_that_cannot_be_taken_up_are_named_and_the_run_goes_on(fake,
         }
         for message, edit in edits.items():
             edit()
-            await until(lambda message=message: message in caplog.text, 20)
+            await until(lambda message=message: message in caplog.text)
         played = len(records())
         await until(lambda: len(records()) > played)
     assert {(record.setup.lineup, record.setup.config["env"]["seed"]) for record in records()} == {("random,hold", 0)}
@@ -79,4 +79,5 @@ async def test_an_edit_changes_only_what_it_says(fake, caplog):
         await until(lambda: len(rival.decisions) > 30)
     assert len({sample.headers["Authorization"] for sample in rival.decisions}) == 2
     assert "env.policy_adapter cannot change" in caplog.text
+    assert 'config.yaml: env.opponent_models was ["rival"], and is ["rival", "hold"]. New' in caplog.text
     assert {sample.body["model"] for sample in policy.samples} == {policy.model}

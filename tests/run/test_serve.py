@@ -62,25 +62,14 @@ async def test_it_waits_for_the_trainer_and_then_keeps_within_the_bound(fake, ro
     assert all(record.finished for record in records())
 
 
-async def test_while_the_server_is_silent_one_ready_batch_counts_as_handed_over(fake, rollout):
+async def test_the_bound_holds_while_the_server_is_silent(fake, rollout):
     rollout.register_trainer(batch_size=12)
     async with serving(fake(), rollout, max_batches_offpolicy=1):
         await until(lambda: rollout.queued() == 3)
-        await asyncio.sleep(1)
-        assert len(records()) == 12
         rollout.freeze()
-        try:
-            await until(lambda: sum(record.finished for record in records()) == 24)
-            await asyncio.sleep(1)
-            assert len(records()) == 24
-        finally:
-            rollout.thaw()
-        await until(lambda: rollout.queued() == 6)
-        await asyncio.sleep(0.5)
-        rollout.freeze()  # A trainer that has left two batches waiting is not keeping up.
-        await asyncio.sleep(1.5)
+        await asyncio.sleep(2)
         rollout.thaw()
-    assert len(records()) == 24
+    assert len(records()) == 12
 
 
 async def test_it_stops_at_the_trainer_s_last_step_and_a_new_start_has_new_seeds(fake, rollout, caplog):

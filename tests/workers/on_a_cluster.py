@@ -90,7 +90,7 @@ async def test_serve_shares_the_slots_follows_edits_and_outlives_a_worker(fake, 
     received = []
 
     def trained_until(condition):
-        return until(lambda: run.alive() and (received.extend(rollout.drain()) or condition()), 120)
+        return until(lambda: run.alive() and (received.extend(rollout.drain()) or condition()))
 
     with on_the_cluster(*COMMAND, "serve", "--config", "config.yaml", POLICY_KEY=KEY) as run:
         await trained_until(lambda: len(received) >= 12)

@@ -33,7 +33,7 @@ async def test_a_harness_is_trained_through_workers_beside_a_proxy_py(fake):
     with started([TURNHALL, "external", "process", "--config", "config.yaml", "--env.workers", 1]) as run:
         run.finish()
     assert len(records()) == 4 and all(map(trained_spans, written := groups("data/external.jsonl"))) and written
-    await until(lambda: not ray_processes(), 20)
+    await until(lambda: not ray_processes())
 
 
 async def test_it_listens_on_loopback_alone_and_winds_down_when_its_terminal_closes():
@@ -48,7 +48,7 @@ async def test_it_listens_on_loopback_alone_and_winds_down_when_its_terminal_clo
     unfinished = {record.setup.cohort for record in records() if not record.finished}
     whole = Counter(record.setup.cohort for record in records() if record.setup.cohort not in unfinished)
     assert len({example["match_id"] for example in groups()}) == 4 * sum(count == 4 for count in whole.values())
-    await until(lambda: not ray_processes(), 20)
+    await until(lambda: not ray_processes())
 
 
 async def test_an_arena_plays_the_config_s_policy_on_workers_and_refuses_a_callable(fake):
@@ -61,4 +61,4 @@ async def test_an_arena_plays_the_config_s_policy_on_workers_and_refuses_a_calla
             arena.match(arena.task(0))
         rows = all_rows(await arena.cohort())
         assert len(rows) == 4 and all(map(sampled_spans, rows)) and (await arena.evaluate())["complete"]
-    await until(lambda: not ray_processes(), 20)
+    await until(lambda: not ray_processes())

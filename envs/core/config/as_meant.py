@@ -51,7 +51,7 @@ def as_meant(value: Any, annotation: Any, name: str = "") -> Any:
 
 def fill_in(section: dict[str, Any], model: type[BaseModel], place: Place) -> dict[Place, Any]:
     """Fill the environment's variables into a section's paths, URLs and keys. Gives what was typed, by its place."""
-    typed = {}
+    typed: dict[Place, Any] = {}
     for name, value in section.items():
         kinds = {*_leaves(_type_of(name, [model]))}
         is_location = Path in kinds or bool(_LOCATIONS.search(name))

@@ -25,7 +25,7 @@ def log_metrics(tracker: Tracker, metrics: Mapping[str, Any], samples: Sequence[
 def log_as_a_run(
     name: str, config: Config[Any], prompts_hash: str, metrics: Mapping[str, Any], samples: Sequence[Sample]
 ) -> bool:
-    """Log an evaluation that stands by itself as a W&B run of its own, and say if that worked. It blocks for seconds."""
+    """Log an evaluation that stands by itself as a W&B run, and say if that worked. It blocks for seconds."""
     tracker = Tracker()
     tracker.start(config, name=name, job="evaluate", prompts_hash=prompts_hash)
     log_metrics(tracker, metrics, samples, config.env.checkpoint_step or 0)

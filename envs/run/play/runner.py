@@ -88,7 +88,7 @@ class MatchRunner:
                 await gather_or_cancel(map(play, setups))
 
     async def play_match(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None = None) -> End:
-        """Play to the end, and record it. A call that fails for good, or an error in the game, makes this match void, and no other."""
+        """Play to the end, and record it. A failed call or an error in the game makes this match void, and no other."""
         try:
             with self.pacer.playing():
                 end = await (self._play_driven if self.spec.driver else self._play)(recorder, models, shared)

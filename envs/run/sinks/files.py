@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class _FileSink(Generic[Item]):
-    """A sink that takes a fixed number of whole cohorts, which its step counts. It gives up if as many were all dropped."""
+    """A sink that takes a fixed number of whole cohorts, its steps. It gives up if as many were all dropped."""
 
     rows_queued = 0
     held_by = None

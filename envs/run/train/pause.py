@@ -49,10 +49,10 @@ class Pause:
         return self._since is not None
 
     def note(self, result: CohortResult[Any]) -> None:
-        """Count a cohort that has ended. One that the reward could not score has a rule of its own."""
+        """Count a cohort that has ended. For one that the game or the reward failed, see `Failures`."""
         if result.whole:
             self._resume("a cohort has finished")
-        elif reasons := [end.reason for end in result.ends if end.is_worth_repeating]:
+        elif reasons := [end.reason for end in result.ends if end.is_worth_repeating and not end.game_failed]:
             self._drops, self._reason = self._drops + 1, reasons[0]
             if self._drops >= DROPS_TO_PAUSE:
                 self._wait_for_a_trial(result.failed_call)
