@@ -191,7 +191,7 @@ class Endpoint(Settings):
     @classmethod
     def _headers_can_be_sent(cls, headers: object) -> object:
         if not isinstance(headers, dict):
-            return headers
+            raise ValueError("write them as a mapping, such as {X-Title: mine}")
         texts = {name: str(value) if isinstance(value, int | float) else value for name, value in headers.items()}
         for name, value in texts.items():
             is_one_line = not isinstance(value, str) or (value.isascii() and value.isprintable())
@@ -203,7 +203,7 @@ class Endpoint(Settings):
     @classmethod
     def _proxy_is_a_url(cls, proxy: SecretStr | None) -> SecretStr | None:
         if proxy and not PROXY_URL.fullmatch(proxy.get_secret_value()):
-            raise ValueError("write a whole URL, such as http://proxy:3128")
+            raise ValueError("write an HTTP proxy's whole URL, such as http://proxy:3128")
         return proxy or None
 
     @field_validator("base_url", "tokenizer_name", mode="before")

@@ -15,7 +15,7 @@ from envs.core.config.source import setting_names
 from envs.core.config.yaml_text import parse_yaml
 from envs.core.shipped import shipped_configs
 from envs.core.spec import GameSpec
-from proxy.endpoint import Endpoint, Sampling
+from proxy.endpoint import Endpoint, FamilySettings, Sampling
 from proxy.errors import SetupError
 
 # Sets the settings apart from a command's own options, among the parsed arguments.
@@ -65,6 +65,7 @@ def refuse_unknown(unknown: Sequence[str], parser: argparse.ArgumentParser) -> N
 def _unlisted_flags(spec: GameSpec[Any]) -> Iterator[str]:
     """The flags that are accepted but left out of --help."""
     yield from (f"openai.sampling.{name}" for name in Sampling.model_fields)
+    yield from (f"openai.family.{name}" for name in FamilySettings.model_fields)
     taken = setting_names(spec.config)
     yield from (f"{section}.{name}".lstrip(".") for section in UNUSED for name in unused_settings(section, taken))
 

@@ -86,7 +86,9 @@ class Connection:
         try:
             return ssl.create_default_context(cafile=self._endpoint.ca_bundle)
         except OSError as error:
-            raise SetupError(f"cannot read its ca_bundle ({error.strerror}); name a PEM file of certificates") from None
+            raise SetupError(
+                f"cannot read the ca_bundle {self._endpoint.ca_bundle} ({error.strerror}); name a PEM file"
+            ) from None
 
     def headers(self) -> dict[str, str]:
         if self._endpoint.api_key_file and time.monotonic() - self._key_read_at > _KEY_REREAD_SECONDS:

@@ -47,6 +47,8 @@ def error_for(status: int, text: str, headers: Mapping[str, str]) -> CallError |
     if kind is Down and status in (401, 403):
         # These bodies often quote part of the key, which no replacement would catch.
         message = f"HTTP {status}: the key was refused; check api_key, api_key_env or api_key_file"
+    elif status == 402:
+        message += " (top up its balance)"
     elif "Context size has been exceeded" in text:
         message += " (llama.cpp's slots share one context; start it with -np, or a larger -c)"
     return kind(message, status=status, retry_after=wait)

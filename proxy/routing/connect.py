@@ -10,6 +10,7 @@ from proxy.errors import (
     Aborted,
     CallError,
     Failed,
+    Filtered,
     PromptTooLong,
     RateLimited,
     Refused,
@@ -91,13 +92,13 @@ async def first_contact(replica: Replica) -> CallError | SetupError | None:
         return SetupError(f"{error} (raise the server's own limit on a reply)")
     except (CallError, SetupError) as error:
         # A server that has told us its type is there, even if it is paused or busy just now.
-        busy = isinstance(error, RateLimited | Aborted) or getattr(error, "status", None) == 503
+        busy = isinstance(error, RateLimited | Aborted | Filtered) or getattr(error, "status", None) == 503
         # One that may yet be sent ids must first be checked against the tokenizer.
         if busy and replica.described and not replica.expected.template:
             return None
         if getattr(error, "status", None) == 402:
-            return SetupError(f"{error} (top up its balance)")
+            return SetupError(str(error))
         if isinstance(error, Refused) or getattr(error, "status", None) in (401, 403, 404):
-            return SetupError(f"{error} (check its base_url, model_name, server_type and sampling)")
+            return SetupError(f"{error} (check its base_url, model_name, server_type, sampling and reasoning_effort)")
         return error
     return None

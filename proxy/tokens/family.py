@@ -52,7 +52,7 @@ class Family:
 def stated_family(stated: FamilySettings, variables: Variables) -> Family:
     """The family of a model whose tokenizer is out of sight, so far as its entry states it."""
     # A template passes over a variable that it does not know.
-    switches = [stated.thinking_switch] if stated.thinking_switch else _THINKING_SWITCHES
+    switches = _named(stated.thinking_switch, _THINKING_SWITCHES)
     thinking = variables.get("enable_thinking")
     renamed = dict.fromkeys(switches, thinking) if thinking or stated.thinking_switch else {}
     return Family(
@@ -66,7 +66,7 @@ def stated_family(stated: FamilySettings, variables: Variables) -> Family:
 def learn_family(tokenizer: Any, variables: Variables, stated: FamilySettings) -> Family:
     """A tokenizer's family. What the model's entry has `stated` wins, and what cannot be made out is a doubt."""
     template = _Template(tokenizer, variables)
-    switch = stated.thinking_switch or template.switch_among(_THINKING_SWITCHES, (True, False))
+    switch = template.switch_among(_named(stated.thinking_switch, _THINKING_SWITCHES), (True, False))
     if switch and "enable_thinking" in variables:
         template.variables = {switch: variables["enable_thinking"], **template.variables}
     effort_doubts = list(_pass_effort(template, stated.effort_switch))
@@ -137,11 +137,15 @@ class _Template:
         return None
 
 
+def _named(stated: str | None, usual: Sequence[str]) -> Sequence[str]:
+    return [stated] if stated else usual
+
+
 def _pass_effort(template: _Template, stated_switch: str | None) -> Iterator[str]:
     """Give the template the reasoning effort under its own name, or yield why that has no effect."""
     if template.effort is None:
         return
-    switch = stated_switch or template.switch_among(_EFFORT_SWITCHES, ("none", "low", "medium", "high"))
+    switch = template.switch_among(_named(stated_switch, _EFFORT_SWITCHES), ("none", "low", "medium", "high"))
     change: dict[str, Any] = {switch or "": template.effort}
     if switch and template.render([_QUESTION], **change):
         template.variables = {"reasoning_effort": template.effort, **change, **template.variables}

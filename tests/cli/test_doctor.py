@@ -79,6 +79,7 @@ async def test_a_slow_server_is_a_warning_and_can_be_given_longer(fake, examine,
     policy.delay = lambda: 600
     status, out = await examine(policy.entry(), doctor_timeout=5)
     assert status == 0 and re.search(r"^model +warn", out, re.MULTILINE) and "--env.doctor_timeout" in out
+    assert out.endswith("Some checks were not made: see above.\n")
     policy.delay = lambda: 0.05
     status, out = await examine(policy.entry(), doctor_timeout=300)
     assert status == 0 and re.search(r"^logprobs +ok", out, re.MULTILINE)

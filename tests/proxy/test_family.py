@@ -152,6 +152,7 @@ def test_an_entry_names_the_switches_and_the_roles():
     family = family_of("{{ deep }}{{ toil }}" + PLAIN, {"enable_thinking": True, "reasoning_effort": "low"}, **stated)
     assert (family.variables["deep"], family.variables["toil"], family.has_system_role) == (True, "low", False)
     assert not family.doubts
+    assert len(family_of(PLAIN, {"enable_thinking": True, "reasoning_effort": "low"}, **stated).doubts) == 2
     with pytest.raises(SetupError, match=r"turn_ends.*no token '<stop>'"):
         family_of(PLAIN, turn_ends=["<stop>"])
 

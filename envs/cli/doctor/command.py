@@ -8,7 +8,7 @@ from typing import Any
 
 from envs.cli.doctor.findings import Finding, Verdict, as_table
 from envs.cli.doctor.forecast import forecast
-from envs.cli.doctor.replica_exam import ReplicaExam
+from envs.cli.doctor.replica_exam import NOT_MADE, ReplicaExam
 from envs.cli.doctor.trial_match import trial_match
 from envs.cli.tables import stdout_console
 from envs.core.config.parts import POLICY
@@ -44,6 +44,8 @@ async def doctor(spec: GameSpec[Any], config: Config[EnvConfig]) -> int:
         print(f"  {name}: {', '.join(f'{count:,} {unit}' for unit, count in counts.items() if count) or 'unknown'}")
     failures = sum(finding.verdict == "FAIL" for finding in findings)
     print(f"\n{failures} check(s) failed." if failures else "\nNo check failed.")
+    if any(NOT_MADE in finding.detail for finding in findings):
+        print("Some checks were not made: see above.")
     return int(failures > 0)
 
 

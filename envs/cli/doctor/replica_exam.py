@@ -14,7 +14,7 @@ from envs.run.models.limits import check_fit, check_text_fit, least_limit
 from envs.run.models.pools import model_of
 from proxy.calls import Caller, Message, Messages, Request
 from proxy.endpoint import Endpoint, Sampling
-from proxy.errors import CallError, GaveUp, PromptTooLong, SetupError
+from proxy.errors import CallError, GaveUp, PromptTooLong, RateLimited, SetupError
 from proxy.routing.connect import connect
 from proxy.routing.expected import Expected
 from proxy.routing.pool import Pool
@@ -22,6 +22,7 @@ from proxy.routing.replica import Replica
 from proxy.tokens.chat import Chat, Exchange, Model
 
 _OPEN_QUESTION = [Message(role="user", content="Name a colour. Reply with one word.")]
+NOT_MADE = "so the later checks were not made"
 _BRIEF_REPLY = 24
 _DRAWS = 12
 # Half precision moves a logprob by about 0.03; halving the temperature moves an unlikely token's far more.
@@ -54,11 +55,12 @@ class ReplicaExam:
                 self._found("ok", f"{backend.adapter or backend.model_name}, on a server of type {backend.kind}")
                 self._check = "tokenizer"
                 model = await model_of(pool, self._env, self._tokenizers)
-                if model.template and self._endpoint.server_type != "local":
-                    await replica.check_a_reply()
                 self._check = "family"
                 for doubt in model.family.doubts:
                     self._found("warn", f"{doubt[0].upper()}{doubt[1:]}.")
+                self._check = "tokenizer"
+                if model.template and self._endpoint.server_type != "local":
+                    await replica.check_a_reply()
                 self.model = replace(model, token_limit=least_limit(self._env, pool).tokens)
                 await self._context(self.model, barest)
                 if self.model.template:
@@ -69,19 +71,26 @@ class ReplicaExam:
                 await self._decision(self.model, decision)
         except SetupError as error:
             self._found("FAIL", str(error))
+        except RateLimited as error:
+            self._cut_short("warn", f"It is busy ({error})", "Run this again later.")
         except (GaveUp, CallError, PromptTooLong) as error:
-            self._found("FAIL", f"{error}. See the server's log, and check tokenizer_name, sampling and extra_body.")
+            is_hosted = replica.backend and not replica.backend.takes_ids
+            where = "Check" if is_hosted else "See the server's log, and check tokenizer_name,"
+            self._found("FAIL", f"{error}. {where} the prompts, sampling and extra_body.")
         except TimeoutError:
             # A server that has told what it serves is there, and may only be slow.
             is_there = replica.backend is not None and (replica.described or self._endpoint.server_type == "local")
-            self._found(
-                "warn" if is_there else "FAIL",
-                f"No answer within {self._env.doctor_timeout:g} s, so the later checks were not made. "
+            late, fix = (
+                f"No answer within {self._env.doctor_timeout:g} s",
                 "To wait longer, raise --env.doctor_timeout.",
             )
+            self._cut_short("warn" if is_there else "FAIL", late, fix)
         finally:
             if pool:
                 await pool.close()
+
+    def _cut_short(self, verdict: Verdict, cause: str, fix: str) -> None:
+        self._found(verdict, f"{cause}, {NOT_MADE}. {fix}")
 
     def _found(self, verdict: Verdict, detail: str) -> None:
         self.findings.append(Finding(f"{self.name} at {self._endpoint.label}", self._check, verdict, detail))

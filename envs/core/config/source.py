@@ -119,6 +119,8 @@ class ConfigSource:
             message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
             if problem["type"] == "too_short" or (problem["input"] is None and problem["type"].endswith("_type")):
                 message = "it is empty. Give it a value, or take it out for the default"
+            elif place[-1:] == ("family",) and problem["type"] == "model_type":
+                message = f"it takes no name, but overrides of {', '.join(FamilySettings.model_fields)}"
             elif problem["type"] == "missing":
                 message = "it is required. Give it a value"
             return f"{path}: {message}."

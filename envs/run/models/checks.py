@@ -75,8 +75,9 @@ def logprob_doubts(model: Model[Pool]) -> list[str]:
         for fix in dict.fromkeys(backend.temperature_fix for backend in model.sampler.backends):
             if fix:
                 doubts.append(
-                    f"The policy samples at temperature {model.sampling.temperature}, but its server reports "
-                    f"logprobs from before the temperature, so the trainer's ratios will be off: {fix}."
+                    f"The policy samples at temperature {model.sampling.temperature}, but by default its server "
+                    f"reports logprobs from before the temperature, which puts the trainer's ratios off: {fix}. "
+                    "`doctor` tells whether that is done."
                 )
     return doubts + list(filter(None, [reshaping_doubt(model)]))
 
