@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from envs.core.game import Bot
-from envs.pokemon.damage import best_multiplier, effectiveness, expected_damage
+from envs.pokemon.damage import best_multiplier, expected_damage
 from envs.pokemon.observer import TEAM_SIZE
 from envs.pokemon.view import Choice, Pokemon, View
 
@@ -93,7 +93,7 @@ def _gains_by_tera(view: View, attack: Choice) -> bool:
     """Whether the attack's effectiveness makes up for any harder hits that the new type would take."""
     now = best_multiplier(view.dex, view.foe, view.active) or _IMMUNE
     after = best_multiplier(view.dex, view.foe, replace(view.active, types=(view.tera_type,))) or _IMMUNE
-    return effectiveness(view, view.move(attack)) * now > after
+    return view.move(attack).effectiveness * now > after
 
 
 BOTS: dict[str, Bot] = {

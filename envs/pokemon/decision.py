@@ -23,8 +23,8 @@ class BattleDecision:
     def prompts(self) -> Iterator[Messages]:
         return wordings(self.view, self.config, self.templates)
 
-    def read(self, reply: str) -> Reading[Choice]:
-        return read_choice(reply, self.view)
+    def read(self, reply: str, cut_off: bool = False) -> Reading[Choice]:
+        return read_choice(reply, self.view, cut_off)
 
     def write(self, action: Choice) -> str:
         return write_choice(action, self.view)

@@ -1,9 +1,9 @@
 """A format's public facts: moves, species, their possible sets, and the type chart."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 # The request names a spent turn as if it were a move.
@@ -18,7 +18,7 @@ def to_id(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """A move's fixed data."""
+    """A move's data: as listed, or as the simulator forecasts it in one position."""
 
     name: str
     type: str
@@ -31,6 +31,12 @@ class Move:
     # Hit points, or "level".
     fixed_damage: int | str | None = None
     self_boosts: Mapping[str, int] = field(default_factory=dict)
+    # Empty for the stats that go with its category.
+    attack_stat: str = ""
+    defence_stat: str = ""
+    # Only a forecast has these. The estimate is for a move with no listed power.
+    effectiveness: float = 1
+    estimated_power: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +47,10 @@ class RandomSet:
     abilities: list[str]
     tera_types: list[str]
 
+    def has(self, shown: str) -> bool:
+        # The log does not give Hidden Power's type.
+        return shown in self.moves or (shown == "Hidden Power" and any(move.startswith(shown) for move in self.moves))
+
 
 @dataclass(frozen=True, slots=True)
 class Species:
@@ -50,8 +60,17 @@ class Species:
     types: list[str]
     base_stats: Mapping[str, int]
     abilities: list[str]
-    weight: float
+    # In the format, or 100 if it is not in it.
+    level: int
     sets: list[RandomSet]
+
+    def sets_with(self, moves: Sequence[str]) -> list[RandomSet]:
+        return [one for one in self.sets if all(map(one.has, moves))]
+
+    def possible_abilities(self, moves: Sequence[str]) -> set[str]:
+        """The abilities that the format may give one that has shown `moves`. A forme has its own, not its sets'."""
+        given = {name for one in self.sets_with(moves) or self.sets for name in one.abilities}
+        return given.intersection(self.abilities) or {*self.abilities}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,6 +93,15 @@ class Dex:
         }
         moves[_RECHARGE] = Move("Recharge", "Normal", "status")
         return cls(moves, species, facts["damage_taken"], facts["items"], facts["abilities"])
+
+    @cached_property
+    def species_ids(self) -> frozenset[str]:
+        return frozenset(map(to_id, self.species))
+
+    @cached_property
+    def illusionists(self) -> list[Species]:
+        """The species that the format may send out in disguise."""
+        return [one for one in self.species.values() if any("Illusion" in known.abilities for known in one.sets)]
 
     def move(self, name: str) -> Move:
         """A move by name or id. Requests append the power of some, as in "Return 102" and "Hidden Power Ice 70"."""

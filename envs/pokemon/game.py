@@ -3,12 +3,15 @@
 import hashlib
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Self
 
 from envs.core.game import Frame, Snapshot, Standing
 from envs.core.prompts import Prompts
 from envs.pokemon.config import SEATS, PokemonConfig, other
 from envs.pokemon.decision import BattleDecision
 from envs.pokemon.dex import Dex
+from envs.pokemon.forecast import known_position
 from envs.pokemon.observer import Observer
 from envs.pokemon.protocol import parse_line
 from envs.pokemon.simulator.pool import POOL, Battle
@@ -46,15 +49,13 @@ async def open_battle(
         seeds, inputs, step = start["seeds"], start["inputs"] + new_dice, start["step"]
     dex = await POOL.dex(config.format)
     async with POOL.battle(config.format, seeds, inputs) as battle:
-        yield PokemonBattle(config, prompts, dex, battle, await battle.begin(), seed, step)
+        yield await PokemonBattle(config, prompts, dex, battle, seed, step).begin()
 
 
 class PokemonBattle:
     """Pokémon's `Game`: one battle in progress on the simulator, with an observer of what each seat has seen."""
 
-    def __init__(
-        self, config: PokemonConfig, prompts: Prompts, dex: Dex, battle: Battle, report: Json, seed: int, step: int
-    ) -> None:
+    def __init__(self, config: PokemonConfig, prompts: Prompts, dex: Dex, battle: Battle, seed: int, step: int) -> None:
         self._config = config
         self._prompts = prompts
         self._dex = dex
@@ -62,9 +63,12 @@ class PokemonBattle:
         self._seed = seed
         # Its place within the battle turn: replacements and refused choices are steps of their own.
         self._step = step
-        self._observers = {seat: Observer() for seat in SEATS}
-        self._take(report)
+        self._observers = {seat: Observer(seat, dex) for seat in SEATS}
+
+    async def begin(self) -> Self:
+        await self._take(await self._battle.begin())
         self._elapsed_at_start = self.elapsed
+        return self
 
     @property
     def turn(self) -> str:
@@ -75,10 +79,7 @@ class PokemonBattle:
         return int(self._report["turn"] - (not self._report["ended"]))
 
     def decisions(self) -> dict[str, BattleDecision]:
-        if self._truncated:
-            return {}
-        asked = [seat for seat in SEATS if self._report["sides"][seat]["asked"]]
-        return {seat: BattleDecision(self._view(seat), self._config, self._prompts) for seat in asked}
+        return {seat: BattleDecision(view, self._config, self._prompts) for seat, view in self._views.items()}
 
     async def apply(self, actions: Mapping[str, Choice]) -> None:
         report = await self._battle.play({seat: choice.command for seat, choice in actions.items()})
@@ -87,7 +88,7 @@ class PokemonBattle:
             if (error := report["sides"][seat]["error"]) and not error.startswith(_HIDDEN_REASON):
                 raise GaveUp(f"the simulator refused {choice.command!r} from {seat} at {self.turn}: {error}")
         self._step = self._step + 1 if report["turn"] == self._report["turn"] else 1
-        self._take(report)
+        await self._take(report)
 
     def frame(self) -> Frame:
         """The battle with both sides as they truly are, so never for a seat's eyes."""
@@ -112,12 +113,19 @@ class PokemonBattle:
     def _truncated(self) -> bool:
         return not self._report["ended"] and self.elapsed >= self._config.max_game_turns
 
-    def _take(self, report: Json) -> None:
-        """Keeps the simulator's latest report, and shows each observer its own seat's lines."""
+    async def _take(self, report: Json) -> None:
+        """Keeps the simulator's latest report, shows each observer its own seat's part, and forecasts the moves."""
         self._report = report
         for seat, observer in self._observers.items():
-            for text in report["sides"][seat]["lines"]:
-                observer.see(parse_line(text))
+            side = report["sides"][seat]
+            observer.follow(map(parse_line, side["lines"]), side["request"]["side"]["pokemon"])
+        asked = [seat for seat in SEATS if report["sides"][seat]["asked"] and not self._truncated]
+        self._views = {seat: self._view(seat) for seat in asked}
+        if movers := [view for view in self._views.values() if view.moves]:
+            forecasts = await self._battle.forecast([known_position(view) for view in movers])
+            for view, moves in zip(movers, forecasts, strict=True):
+                by_slot = {choice.slot: move for choice, move in zip(view.moves, moves, strict=True)}
+                self._views[view.seat] = replace(view, forecasts=by_slot)
 
     def _view(self, seat: str) -> View:
         side = self._report["sides"][seat]

@@ -33,7 +33,10 @@ def largest_decisions(config: PokemonConfig, prompts: Prompts) -> Iterator[Battl
     side = {"pokemon": [member | {"active": slot == 0} for slot in range(TEAM_SIZE)]}
     options = {"moves": [{"move": name, "pp": 16} for name in _MOVES], "canTerastallize": "Fighting"}
     refusal = "Can't switch: The active Pokémon is trapped"
-    view = View("p1", config.max_game_turns, _dex(), {"active": [options], "side": side}, _observer(), refusal)
+    dex, forecasts = _dex(), {slot + 1: {"effectiveness": 0.25} for slot in range(len(_MOVES))}
+    view = View(
+        "p1", config.max_game_turns, dex, {"active": [options], "side": side}, _observer(dex), refusal, forecasts
+    )
     yield BattleDecision(view, config, prompts)
     yield BattleDecision(replace(view, request={"forceSwitch": [True], "side": side}), config, prompts)
 
@@ -42,11 +45,10 @@ def _dex() -> Dex:
     sets = [RandomSet(_MOVES, [_ABILITY], ["Fighting"])]
     species = Species(_SPECIES, ["Fighting", "Electric"], dict.fromkeys(_STATS, 100), [_ABILITY], 50, sets)
     moves = {to_id(name): Move(name, "Fighting", "physical", 120, priority=1) for name in _MOVES}
-    chart = {name: {"Fighting": 0.5} for name in species.types}
-    return Dex(moves, {_SPECIES: species}, chart, {"item": _ITEM}, {"ability": _ABILITY})
+    return Dex(moves, {_SPECIES: species}, {}, {"item": _ITEM}, {"ability": _ABILITY})
 
 
-def _observer() -> Observer:
+def _observer(dex: Dex) -> Observer:
     """An observer to which everything has been revealed, on a crowded field."""
     lines = ["|-weather|Sandstorm", "|-fieldstart|Electric Terrain", "|-fieldstart|Trick Room"]
     for seat in SEATS:
@@ -56,7 +58,7 @@ def _observer() -> Observer:
             lines += [f"|move|{who}|{name}" for name in _MOVES[:MOVES_PER_SET]]
         lines += [f"|-boost|{who}|{stat}|2" for stat in _STATS] + [f"|-start|{who}|{name}" for name in _EFFECTS]
         lines += [f"|-sidestart|{seat}: {seat}|{name}" for name in _CONDITIONS]
-    observer = Observer()
+    observer = Observer(SEATS[0], dex)
     for line in lines:
         observer.see(parse_line(line))
     return observer

@@ -1,9 +1,11 @@
-"""What one seat has seen. It is built from that seat's own channel, and from nothing else."""
+"""What one seat has seen or can deduce: from that seat's channel, its requests and the format's public data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from envs.pokemon.config import SEATS
+from envs.pokemon.config import SEATS, other
+from envs.pokemon.dex import Dex, Species
 from envs.pokemon.protocol import Line, bare, parse_condition, parse_details
 
 NO_ITEM = "no item"
@@ -12,6 +14,12 @@ MOVES_PER_SET = 4
 # Effects that count up or down under a new name each time.
 _COUNTERS = ("perish", "stockpile", "fallen", "protosynthesis", "quarkdrive")
 _OWN_MOVE_SOURCES = ("", "lockedmove", "Sleep Talk", "Pursuit")
+_PASSED_ON = {
+    "Baton Pass": ("Substitute", "Leech Seed", "confusion", "Magnet Rise", "Ingrain", "Aqua Ring"),
+    "Shed Tail": ("Substitute",),
+}
+# A third, in the whole percents that the log gives.
+_REGENERATED = 0.33
 
 
 @dataclass(slots=True)
@@ -27,6 +35,8 @@ class Seen:
     item: str = ""
     ability: str = ""
     tera_type: str = ""
+    # What was known of it before it last came in, in case that was a disguise.
+    before_entry: "Seen | None" = None
 
 
 @dataclass(slots=True)
@@ -35,8 +45,6 @@ class Side:
 
     team: dict[str, Seen] = field(default_factory=dict)
     active: Seen = field(default_factory=lambda: Seen(""))
-    # The active one as it was known before it came in, in case it turns out to be a disguise.
-    before_entry: Seen | None = None
     fainted: int = 0
     conditions: dict[str, int] = field(default_factory=dict)
     # The rest lasts until the active one leaves.
@@ -45,19 +53,47 @@ class Side:
     types: tuple[str, ...] = ()
     forme: str = ""
     ability: str = ""
-    transformed: bool = False
+    copy_of: Seen | None = None
+
+    @property
+    def transformed(self) -> bool:
+        return self.copy_of is not None
 
 
 class Observer:
     """The battle as one seat knows it, kept up to date from each line of that seat's log."""
 
-    def __init__(self) -> None:
+    def __init__(self, seat: str, dex: Dex) -> None:
+        self.dex = dex
         self.sides = {seat: Side() for seat in SEATS}
+        self._own, self._foe = self.sides[seat], self.sides[other(seat)]
+        self._own_abilities: dict[str, str] = {}
         self.weather = ""
         self.field: list[str] = []
         # The last whole turn's lines, and this turn's so far.
         self.last_turn: list[Line] = []
         self.this_turn: list[Line] = []
+
+    def follow(self, lines: Iterable[Line], team: Sequence[Mapping[str, Any]]) -> None:
+        """Takes in new lines, with the seat's own team from its request.
+
+        A fork gives it a whole battle at once, so it must not matter from which step `team` is.
+        """
+        names = self.dex.abilities
+        self._own_abilities = {bare(own["ident"]): names.get(own["baseAbility"], "") for own in team}
+        for line in lines:
+            self.see(line)
+
+    def ability(self, side: Side) -> str:
+        """The active Pokémon's ability, if it was shown or no other is possible; else empty."""
+        if side.ability or side.transformed:
+            return side.ability
+        seen = side.active
+        # A request's ability is that of the latest forme, which may not be this one.
+        if side is self._own and (own := self._own_abilities.get(seen.name)) in self._species(seen).abilities:
+            return own or ""
+        possible = {seen.ability} if seen.ability else self._species(seen).possible_abilities(seen.moves)
+        return possible.pop() if len(possible) == 1 else ""
 
     def see(self, line: Line) -> None:
         self.this_turn.append(line)
@@ -74,47 +110,111 @@ class Observer:
         # Only an active one has a position, as in "p1a: Mew".
         return side.active if ident[2] == "a" else side.team.get(bare(ident), Seen(""))
 
+    def _species(self, seen: Seen) -> Species:
+        return self.dex.species[seen.species]
+
     def _turn(self, line: Line) -> None:
         self.last_turn, self.this_turn = self.this_turn, []
 
     def _switch(self, line: Line) -> None:
         side, name = self._side(line.args[0]), bare(line.args[0])
         source = bare(line.tags.get("from", ""))
+        # The log has no line for this healing.
+        if self._has(side, "Regenerator") and not any(
+            self._has(one, "Neutralizing Gas") for one in self.sides.values()
+        ):
+            side.active.health = min(1, round(side.active.health + _REGENERATED, 2))
         if source != "Baton Pass":
             side.boosts = {}
-        passed = {"Baton Pass": ("Substitute", "Leech Seed", "confusion"), "Shed Tail": ("Substitute",)}.get(source, ())
-        side.effects = [effect for effect in side.effects if effect in passed]
-        side.types, side.forme, side.ability, side.transformed = (), "", "", False
-        side.before_entry = side.team.get(name)
-        side.active = side.team[name] = replace(side.before_entry) if side.before_entry else Seen(name)
+        side.effects = [effect for effect in side.effects if effect in _PASSED_ON.get(source, ())]
+        side.types, side.forme, side.ability, side.copy_of = (), "", "", None
+        if name in side.team and not side.team[name].health and self.dex.illusionists:
+            # It was seen to faint and was not revived, so what fainted was its double.
+            fallen = side.team[name]
+            self._expose(side, fallen, (self._suspects(side, fallen) or self.dex.illusionists)[0])
+        before = side.team.get(name)
+        before = before and replace(before, before_entry=None)
+        seen = side.active = side.team[name] = replace(before, before_entry=before) if before else Seen(name)
         self._details(line)
-        side.active.health, side.active.status = parse_condition(line.args[2])
+        seen.health, seen.status = parse_condition(line.args[2])
+        self._explain_health(side, before)
+
+    def _has(self, side: Side, ability: str) -> bool:
+        return bool(side.active.species and side.active.health) and self.ability(side) == ability
+
+    def _explain_health(self, side: Side, before: Seen | None) -> None:
+        """Draws what follows from a Pokémon that comes in with other health than it had."""
+        seen, expected = side.active, before.health if before else 1
+        if seen.health == expected:
+            return
+        if before and "Regenerator" in self._species(seen).possible_abilities(seen.moves):
+            seen.ability = seen.ability or ("Regenerator" if seen.health > expected else "")
+            return
+        for known in [*side.team.values()]:
+            if known is not seen and known.ability == "Illusion" and known.health == seen.health:
+                self._expose(side, seen, self._species(known), known.name)
 
     def _details(self, line: Line) -> None:
         seen = self._subject(line)
         seen.species, seen.level, tera_type = parse_details(line.args[1])
         seen.tera_type = tera_type or seen.tera_type
+        # A new forme can bring a new ability, as Terapagos's does.
+        if line.kind == "detailschange" and seen.ability not in self._species(seen).abilities:
+            seen.ability = ""
 
     def _unmask(self, line: Line) -> None:
+        side = self._side(line.args[0])
+        if side.active.name != bare(line.args[0]):
+            self._expose(side, side.active, self.dex.species[parse_details(line.args[1])[0]], bare(line.args[0]))
+        self._details(line)
+
+    def _expose(self, side: Side, disguise: Seen, species: Species, name: str = "") -> None:
         """Ends an Illusion: what was put down to the disguise since it came in belongs to the real Pokémon."""
-        side, name = self._side(line.args[0]), bare(line.args[0])
-        disguise, before = side.active, side.before_entry or Seen("")
+        before, name = disguise.before_entry or Seen(""), name or species.name.partition("-")[0]
         del side.team[disguise.name]
-        if side.before_entry:
+        if disguise.before_entry:
             side.team[disguise.name] = before
-        real = side.active = side.team.setdefault(name, Seen(name))
+        real = side.team.setdefault(name, Seen(name, species.name, species.level))
         real.health, real.status, real.ability = disguise.health, disguise.status, "Illusion"
         real.item = disguise.item if disguise.item != before.item else real.item
         real.tera_type = disguise.tera_type if disguise.tera_type != before.tera_type else real.tera_type
         for move in disguise.moves:
             if move not in before.moves:
                 _learn(real, move)
-        self._details(line)
+        if side.active is disguise:
+            side.active = real
+
+    def _suspects(self, side: Side, disguise: Seen) -> list[Species]:
+        """The species that could be behind a disguise, by the moves used since it came in and the team seen so far."""
+        if disguise.ability == "Illusion" or any(one.name == disguise.species for one in self.dex.illusionists):
+            return []
+        old = disguise.before_entry.moves if disguise.before_entry else ()
+        moves, met = [move for move in disguise.moves if move not in old], {seen.species for seen in side.team.values()}
+        possible = [one for one in self.dex.illusionists if one.name in met] or self.dex.illusionists
+        return [one for one in possible if one.sets_with(moves)]
 
     def _move(self, line: Line) -> None:
         side, move = self._side(line.args[0]), line.args[1]
-        if bare(line.tags.get("from", "")) in _OWN_MOVE_SOURCES and move != "Struggle" and not side.transformed:
-            _learn(side.active, move)
+        if bare(line.tags.get("from", "")) not in _OWN_MOVE_SOURCES or move == "Struggle" or side.transformed:
+            return
+        _learn(side.active, move)
+        # A move that its species is never given shows up a disguise.
+        shown = self._species(side.active)
+        is_foreign = side is self._foe and shown.sets and not shown.sets_with([move])
+        if is_foreign and len(suspects := self._suspects(side, side.active)) == 1:
+            self._expose(side, side.active, suspects[0])
+
+    def _immune(self, line: Line) -> None:
+        """An immunity that its types do not give, and that no cause is named for, shows up a disguise."""
+        side, used = self._side(line.args[0]), self.this_turn[-2:][0]
+        if side is self._own or line.tags or used.kind != "move" or side.active.tera_type or side.types or side.forme:
+            return
+        move, times = self.dex.move(used.args[1]), self.dex.multiplier
+        # A Normal move may have been used as another type.
+        if move.power and move.type != "Normal" and times(move.type, self._species(side.active).types):
+            suspects = [one for one in self._suspects(side, side.active) if not times(move.type, one.types)]
+            if len(suspects) == 1:
+                self._expose(side, side.active, suspects[0])
 
     def _health(self, line: Line) -> None:
         seen = self._subject(line)
@@ -152,8 +252,8 @@ class Observer:
 
     def _transform(self, line: Line) -> None:
         side, model = self._side(line.args[0]), self._side(line.args[1])
-        side.boosts, side.types, side.transformed = dict(model.boosts), model.types, True
-        side.forme = model.forme or model.active.species
+        side.boosts, side.types, side.copy_of = dict(model.boosts), model.types, model.active
+        side.forme, side.ability = model.forme or model.active.species, self.ability(model)
 
     def _forme(self, line: Line) -> None:
         self._side(line.args[0]).forme = line.args[1]
@@ -163,6 +263,8 @@ class Observer:
 
     def _effect(self, line: Line) -> None:
         side, effect = self._side(line.args[0]), bare(line.args[1])
+        if line.kind == "-start":
+            self._activate(line)
         if effect == "typechange":
             side.types = tuple(line.args[2].split("/")) if line.kind == "-start" and len(line.args) > 2 else ()
             return
@@ -181,6 +283,8 @@ class Observer:
         side = self._side(line.args[0])
         if "from" in line.tags or side.ability or side.transformed:
             side.ability = line.args[1]
+            if line.tags.get("from") == "ability: Trace" and "of" in line.tags:
+                _reveal_ability(self._side(line.tags["of"]), line.args[1])
         else:
             side.active.ability = line.args[1]
 
@@ -245,6 +349,7 @@ _HANDLERS: dict[str, Callable[[Observer, Line], None]] = {
         "replace": Observer._unmask,
         "move": Observer._move,
         "-damage -heal -sethp": Observer._health,
+        "-immune": Observer._immune,
         "faint": Observer._faint,
         "-status -curestatus": Observer._status,
         "-cureteam": Observer._cure_team,
@@ -257,7 +362,7 @@ _HANDLERS: dict[str, Callable[[Observer, Line], None]] = {
         "-start -end": Observer._effect,
         "-item -enditem": Observer._item,
         "-ability": Observer._ability,
-        "-activate": Observer._activate,
+        "-activate cant": Observer._activate,
         "-weather": Observer._weather,
         "-fieldstart -fieldend": Observer._field,
         "-sidestart -sideend": Observer._side_condition,

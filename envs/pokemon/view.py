@@ -1,7 +1,7 @@
 """All that a seat or its bot may see: its own team from its request, and the rest from its own channel."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +72,8 @@ class View:
     observer: Observer
     # Why the seat is asked again, if its last choice failed for a reason that it could not see.
     refusal: str = ""
+    # By a legal move's slot, the fields of its `Move` as the simulator has them in the position that the seat knows.
+    forecasts: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
     def own_side(self) -> Side:
@@ -141,7 +143,9 @@ class View:
         return [self._seen(seen) for seen in self.foe_side.team.values() if seen is not self.foe_side.active]
 
     def move(self, choice: Choice) -> Move:
-        return self.dex.move(self.options["moves"][choice.slot - 1]["move"])
+        """A legal move as it would be if it were used now."""
+        listed = self.dex.move(self.options["moves"][choice.slot - 1]["move"])
+        return replace(listed, **self.forecasts.get(choice.slot, {}))
 
     def member(self, slot: int) -> Pokemon:
         """The seat's own Pokémon in a slot, from the request: even the owner's log shows a Zoroark's disguise."""
@@ -150,7 +154,8 @@ class View:
         health, status = parse_condition(entry["condition"])
         side, tera = self.own_side if entry["active"] else None, entry.get("terastallized", "")
         species = self.dex.species[(side and side.forme) or name]
-        ability = entry.get("ability", entry["baseAbility"])
+        # Generation 4's requests do not give an ability that was copied.
+        ability = entry.get("ability") or (side and side.ability) or entry["baseAbility"]
         return Pokemon(
             name=bare(entry["ident"]),
             species=species,

@@ -5,7 +5,6 @@ from typing import Any
 
 from envs.core.prompts import Prompts, shedding
 from envs.pokemon.config import PokemonConfig, other
-from envs.pokemon.damage import effectiveness, move_type
 from envs.pokemon.events import STATUSES, boost_names, condition_names, describe, percent, weather_name
 from envs.pokemon.observer import MOVES_PER_SET, TEAM_SIZE
 from envs.pokemon.view import Choice, Pokemon, View
@@ -58,13 +57,7 @@ def likely_set(view: View, seen: Pokemon) -> dict[str, list[str]]:
 
     They are from those of its species' public sets that agree with the moves that it has shown.
     """
-    sets = seen.species.sets
-
-    def has(moves: list[str], shown: str) -> bool:
-        # The log does not give Hidden Power's type.
-        return shown in moves or (shown == "Hidden Power" and any(move.startswith(shown) for move in moves))
-
-    sets = [one for one in sets if all(has(one.moves, move) for move in seen.moves)] or sets
+    sets = seen.species.sets_with(seen.moves) or seen.species.sets
     moves = {move for one in sets for move in one.moves} - {*seen.moves}
     return {
         "moves": sorted(moves) if len(seen.moves) < MOVES_PER_SET else [],
@@ -96,13 +89,13 @@ def _move(view: View, choice: Choice) -> dict[str, object]:
     return {
         "slot": choice.slot,
         "name": move.name,
-        "type": move_type(view, move),
+        "type": move.type,
         "category": move.category,
         "power": move.power,
         "accuracy": move.accuracy,
         "priority": move.priority,
         "pp": view.options["moves"][choice.slot - 1].get("pp"),
-        "effectiveness": None if move.category == "status" else f"{effectiveness(view, move):g}",
+        "effectiveness": None if move.category == "status" else f"{move.effectiveness:g}",
     }
 
 

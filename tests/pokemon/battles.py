@@ -25,7 +25,7 @@ def mon(species, *moves, **more):
 async def staged(p1, p2, **settings):
     config = PokemonConfig(**settings)
     async with POOL.battle(config.format, simulator_seeds(0) | {"teams": {"p1": p1, "p2": p2}}) as held:
-        yield PokemonBattle(config, PROMPTS, await POOL.dex(config.format), held, await held.begin(), 0, 1)
+        yield await PokemonBattle(config, PROMPTS, await POOL.dex(config.format), held, 0, 1).begin()
 
 
 async def say(game, **replies):

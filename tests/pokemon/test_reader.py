@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envs.core.game import read_reply
 from envs.pokemon.config import FORMATS
+from envs.pokemon.reader import MAX_ANSWER, MAX_ENTRIES
 from tests.pokemon.battles import battle, mon, staged, step
 
 
@@ -51,6 +53,11 @@ def decision():
         ("Surf, switch Mew, move 9, move 2", "move 2"),
         ("```\nmove 2\n```", "move 2"),
         ("2", "move 2"),
+        ("<choice>U-turn (with tera)</choice>", "move 4 terastallize"),
+        ("<choice>U-turn, and terastallize.</choice>", "move 4 terastallize"),
+        ("<choice>U-turn (no tera)</choice>", "move 4"),
+        ("<choice>U-turn (Mew does not resist it)</choice>", "move 4"),
+        ("Thunder is not safe.\nU-turn", "move 4"),
     ],
 )
 def test_a_reply_names_a_choice(reply, command):
@@ -82,18 +89,46 @@ def test_an_invalid_reply_gets_the_default_and_a_fault(answer):
         "Its power > 2",
         "2%",
         "U-turn?",
+        "Moves to avoid:\nU-turn",
+        "I must not use\nU-turn",
+        "not" + " " * MAX_ANSWER + "U-turn",
+        "<choice>(not) U-turn</choice>",
+        "<choice>U-turn (not this one)</choice>",
+        "<choice>anything but Volt Switch or U-turn</choice>",
+        "<choice>不要 Volt Switch, U-turn</choice>",
+        "<choice>~~U-turn~~</choice>",
+        "<choice>❌ U-turn</choice>",
+        "<choice>U-turn, no, Volt Switch</choice>",
+        "<choice>U-turn\nActually, Volt Switch</choice>",
+        "<choice>U-turn; use Volt Switch instead</choice>",
+        "<choice>U-turn, I mean not U-turn</choice>",
+        "<choice>tera U-turn, do not terastallize</choice>",
+        "<choice>U-turn" + " " * MAX_ANSWER + "is bad</choice>",
+        "<choice>" + "U-turn, " * MAX_ENTRIES + "no</choice>",
     ],
 )
 def test_a_choice_that_is_only_mentioned_is_not_taken(reply):
     reading = decision().read(reply)
-    assert (reading.action.command, reading.faults) == ("move 1", 1)
+    assert (reading.action.command, reading.faults) == ("move 1", 1) and reading.rejected
 
 
-async def test_a_name_that_may_have_been_cut_short_is_not_taken():
-    async with staged([mon("Pikachu", "Surf", "Thunder", "Thunder Wave")], [mon("Mew")]) as game:
-        read = game.decisions()["p1"].read
-        assert read("<choice>move Thunder").faults == 1
-        assert [read(f"<choice>{end}").action.slot for end in ("Thunder</choice>", "Thunder Wave")] == [2, 3]
+@pytest.mark.parametrize("reply", ["U-turn", "Let me see.\nU-turn", "<choice>U-turn", "<choice>2</choice><choice>4"])
+def test_a_reply_that_was_cut_off_counts_only_if_its_last_block_is_closed(reply):
+    cut = read_reply(decision(), reply, cut_off=True)
+    assert (cut.action.slot, cut.faults, cut.rejected[0].reason) == (1, 1, "cut off before </choice>")
+    for whole in (decision().read(reply), read_reply(decision(), f"{reply}</choice> Because", cut_off=True)):
+        assert (whole.action.slot, whole.faults) == (4, 0)
+
+
+def test_what_follows_a_choice_is_reported_unless_it_is_a_fallback():
+    reading = decision().read("<choice>U-turn, Thunder, terastallize next turn</choice>")
+    assert (reading.action.command, reading.faults) == ("move 4", 0)
+    assert [rejection.text for rejection in reading.rejected] == ["terastallize next turn"]
+
+
+def test_every_entry_that_a_negation_reaches_is_reported():
+    reading = decision().read("<choice>not Thunder, U-turn or Volt Switch</choice>")
+    assert [rejection.text for rejection in reading.rejected] == ["not Thunder", "U-turn", "Volt Switch"]
 
 
 @given(st.lists(st.text() | st.sampled_from(["<choice>", "</choice>", "switch ", "tera ", "2", "(", ",", "²"])))

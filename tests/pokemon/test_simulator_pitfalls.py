@@ -61,7 +61,7 @@ async def test_tera_is_offered_once_and_changes_types_and_effectiveness():
     async with staged([mon("Snorlax", "Tera Blast", teraType="Ghost")], PAIR) as game:
         assert "to become Ghost" in prompt(game) and "power 40, x1," in prompt(game, "p2")
         await say(game, p1="Tera Blast terastallize", p2="Splash")
-        assert "terastallize" not in prompt(game) and "Tera Blast (Ghost special, power 80, x0," in prompt(game)
+        assert "terastallize" not in prompt(game) and "Tera Blast (Ghost physical, power 80, x0," in prompt(game)
         assert "Tera Ghost" in prompt(game, "p2") and "power 40, x0," in prompt(game, "p2")
         again = game.decisions()["p1"].read("Tera Blast terastallize")
         assert (again.action.command, again.faults) == ("move 1", 1)

@@ -49,6 +49,34 @@ def test_battles_that_differ_only_in_secrets_look_the_same(one, another):
     assert asyncio.run(all_that_p1_gets(one)) == asyncio.run(all_that_p1_gets(another))
 
 
+# Each would change an effectiveness, an accuracy, a priority's worth or the health on the bench, if it were known.
+SETS = st.fixed_dictionaries(
+    {
+        "ability": st.sampled_from(["Lightning Rod", "Water Absorb", "Regenerator", "Dazzling", "No Guard"]),
+        "item": st.sampled_from(["", "Iron Ball", "Ring Target", "Bright Powder"]),
+        "teraType": st.sampled_from(["Ground", "Ghost", "Water"]),
+    }
+)
+
+
+async def prompts_against(lead, bench, last):
+    own = [mon("Mew", "Splash", "Thunder", "Earthquake", "Aqua Jet")]
+    foes = [mon("Pelipper", "Belly Drum", gender="M", **lead), mon("Skarmory", gender="M", **bench), mon(last)]
+    async with staged(own, foes, show_likely_sets=True) as game:
+        seen = []
+        for reply in ("Belly Drum", "switch Skarmory", "Splash"):
+            await say(game, p1="Splash", p2=reply)
+            seen.append([*game.decisions()["p1"].prompts()])
+        return seen
+
+
+@settings(max_examples=20, derandomize=True)
+@given(SETS, SETS, st.sampled_from(["Zoroark", "Ditto", "Blissey"]))
+def test_changing_an_unrevealed_set_changes_no_prompt(lead, bench, last):
+    plain = {"ability": "Run Away"}
+    assert asyncio.run(prompts_against(lead, bench, last)) == asyncio.run(prompts_against(plain, plain, "Mew"))
+
+
 @pytest.mark.parametrize("format", FORMATS)
 @settings(max_examples=4, phases=[Phase.generate])
 @given(st.integers(0, 2**48))
@@ -68,8 +96,8 @@ def test_all_that_is_shown_of_the_foe_was_revealed_and_is_true(format, seed):
 
 def check_view(decision, foes, public):
     view, text = decision.view, next(decision.prompts())[-1]["content"]
-    # Psychic is a type as well as a move.
-    known = to_id(f"{public} {view.request} Psychic")
+    # Psychic is a type as well as a move, and the abilities are deduced.
+    known = to_id(f"{public} {view.request} Psychic Regenerator Zoroark Illusion")
     assert "sodium" not in text and not re.search(r"\d/\d", text)
     for line in view.recent:
         if line.kind in ("switch", "-damage", "-heal") and line.args[0].startswith(other(view.seat)):
@@ -81,6 +109,8 @@ def check_view(decision, foes, public):
         true, shown = foes[0], view.foe
         assert (shown.name, shown.status, shown.types) == (true.name, true.status, true.types)
         assert percent(shown.health) == percent(true.health)
+        assert shown.ability != "Regenerator" or true.ability == "Regenerator"
+        assert all(seen.ability != "Illusion" for seen in (shown, *view.foe_bench))
         assert shown.item in ("", true.item or NO_ITEM)
         assert all(any(move.startswith(to_id(name)) for move in true.moves) for name in shown.moves)
 
@@ -100,8 +130,10 @@ async def test_prompts_keep_to_900_tokens_and_bare_ones_to_the_bound(format):
 
 async def test_the_field_boosts_items_and_known_immunities_are_shown():
     own = [mon("Garchomp", "Earthquake", "Spikes", "Swords Dance")]
-    async with staged(own, [mon("Bronzong", "Rain Dance", "Trick Room", ability="Levitate", item="Leftovers")]) as game:
-        assert "Earthquake (Ground physical, power 100, x2, 100% hit)" in prompt(game)
+    async with staged(
+        own, [mon("Magnezone", "Rain Dance", "Trick Room", ability="Levitate", item="Leftovers")]
+    ) as game:
+        assert "Earthquake (Ground physical, power 100, x4, 100% hit)" in prompt(game)
         for p1, p2 in [("Spikes", "1"), ("Spikes", "2"), ("Swords Dance", "1"), ("Earthquake", "1")]:
             await say(game, p1=p1, p2=p2)
         text = prompt(game)

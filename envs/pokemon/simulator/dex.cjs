@@ -19,6 +19,8 @@ const describeMove = (move) => ({
   priority: move.priority,
   hits: averageHits(move),
   fixed_damage: move.damage ?? null,
+  attack_stat: move.overrideOffensiveStat ?? "",
+  defence_stat: move.overrideDefensiveStat ?? "",
   self_boosts: (move.target === "self" && move.boosts) || {},
 });
 
@@ -27,25 +29,25 @@ const describeSpecies = (species) => ({
   types: species.types,
   base_stats: species.baseStats,
   abilities: Object.values(species.abilities),
-  weight: species.weightkg,
 });
 
 function describeFormat(format) {
   const dex = Dex.forFormat(format);
   const known = Teams.getGenerator(format, [0, 0, 0, 0]).randomSets;
-  const setsOf = (species) => {
+  const inFormat = (species) => {
     const names = [species.id, ...[species.battleOnly ?? []].flat(), species.baseSpecies];
     const entry = names.map((name) => known[dex.toID(name)]).find(Boolean);
-    return (entry?.sets ?? []).map((set) => ({
+    const sets = (entry?.sets ?? []).map((set) => ({
       moves: set.movepool.map((move) => dex.moves.get(move).name),
       abilities: set.abilities ?? [],
       tera_types: set.teraTypes ?? [],
     }));
+    return { level: entry?.level ?? 100, sets };
   };
   const species = {};
   for (const one of dex.species.all()) {
     for (const name of [one.name, ...(one.cosmeticFormes ?? [])]) {
-      species[name] = { ...describeSpecies(one), sets: setsOf(one) };
+      species[name] = { ...describeSpecies(one), ...inFormat(one) };
     }
   }
   const types = dex.types.names();

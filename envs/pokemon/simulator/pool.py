@@ -40,6 +40,12 @@ class Battle:
         self.inputs.append(choices)
         return report
 
+    async def forecast(self, positions: list[Json]) -> list[list[Json]]:
+        """What each position's moves would do. The worker is not told which battle asks."""
+        message = {"op": "forecast", "format": self.format, "positions": positions}
+        forecasts: list[list[Json]] = (await self._report(lambda held: message, "a forecast"))["forecasts"]
+        return forecasts
+
     def close(self) -> None:
         """Have the worker forget the battle. Returns at once, so that a cancelled match need not wait."""
 

@@ -6,6 +6,7 @@ const { Worker } = require("node:worker_threads");
 const { Battle, PRNG, Teams, extractChannelMessages } = require("@pkmn/sim");
 const { TeamGenerators } = require("@pkmn/randoms");
 const { describeFormat } = require("./dex.cjs");
+const { forecast } = require("./forecast.cjs");
 
 // Left alone, V8 comes to let garbage reach four times the live heap. Unlike a cap, a ratio suits any number of
 // battles. It is set here because a Node that lacked the flag would refuse to start with it on the command line.
@@ -70,6 +71,7 @@ function close({ id }) {
 
 const operations = {
   dex: ({ format }) => describeFormat(format),
+  forecast: ({ format, positions }) => ({ forecasts: positions.map((position) => forecast(format, position)) }),
   open: (message) => report(find(message)),
   play(message) {
     const game = find(message);
