@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from envs.core.game import Reading
 from envs.core.prompts import Prompts, shedding
-from envs.core.replies import Rejection, one_line
+from envs.core.replies import Rejection
 from envs.hearts.cards import DECK, HEARTS, QUEEN_OF_SPADES, RANKS, SEATS, SUIT_NAMES, Card, Play, names, points
 from envs.hearts.config import RULE_SETTINGS, HeartsConfig
-from envs.hearts.reader import answer_in, cards_in
+from envs.hearts.reader import read_card
 from envs.hearts.view import View
 from proxy.calls import Messages
-
-_QUOTED_LENGTH = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,19 +25,13 @@ class CardDecision:
         constants = {"seat": self.view.seat, "seats": SEATS} | self.config.model_dump(include=set(RULE_SETTINGS))
         return self.templates.wordings(constants, self._variables(), shedding(["piles"]))
 
-    def read(self, reply: str) -> Reading[Card]:
-        answer = answer_in(reply)
-        match cards_in(answer):
-            case [card] if card in self.view.legal:
-                return Reading(card)
-            case [card]:
-                reason = self._why_illegal(card)
-            case []:
-                reason = "it names no card"
-            case _:
-                reason = "it names more than one card"
+    def read(self, reply: str, cut_off: bool = False) -> Reading[Card]:
+        card, passed_over = read_card(reply, cut_off=cut_off)
+        if isinstance(card, Card) and card in self.view.legal:
+            return Reading(card, rejected=passed_over)
+        fault = card if isinstance(card, Rejection) else Rejection(str(card), self._why_illegal(card))
         # Not the first: low cards beat random play, so silence would pay.
-        return Reading(self.view.legal[-1], faults=1, rejected=(Rejection(one_line(answer, _QUOTED_LENGTH), reason),))
+        return Reading(self.view.legal[-1], faults=1, rejected=(fault, *passed_over))
 
     def write(self, action: Card) -> str:
         return f"<card>{action}</card>"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from envs.hearts.cards import DECK, SEATS, Play
 from envs.hearts.decision import CardDecision, largest_decisions
+from envs.hearts.reader import MAX_ANSWER
 from envs.hearts.view import View
 from proxy.tokens.loading import load_tokenizer
 from proxy.tokens.template import ChatTemplate
@@ -38,7 +39,16 @@ def asked(legal, hand=None, trick=()):
         ("I have no ♠: 2♦", "2D"),
         ("As I see it, a 3C is as good as any.", "3C"),
         ('{"card": "JD"}', "JD"),
+        ("I can't follow, so I'll discard the queen of spades to avoid taking it.", "QS"),
+        ("Clubs are not safe.\n\n**Answer:**\n2D", "2D"),
+        ("I play 2D. The 2D loses every trick.", "2D"),
+        ("\\boxed{2D}", "2D"),
+        ("2D, because it cannot win.", "2D"),
+        ("<card>2D (my lowest diamond)</card>", "2D"),
+        ("To avoid points I play <card>2D</card>", "2D"),
+        ("Hm. " * 20_000 + "<card>2D</card>", "2D"),
     ],
+    ids=lambda value: value[:60],
 )
 def test_a_card_is_read_however_it_is_spelled(reply, card):
     reading = asked(DECK).read(reply)
@@ -64,15 +74,74 @@ def test_any_other_reply_is_a_fault_and_plays_the_last_legal_card(reply, reason)
     assert (str(reading.action), reading.parts, reading.faults, reading.rejected[0].reason) == ("9D", 1, 1, reason)
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "not the queen of spades",
+        "<card>not QS</card>",
+        "<card>anything but Q♠</card>",
+        "<card>nicht QS</card>",
+        "<card>QS is a mistake</card>",
+        "<card>~~QS~~</card>",
+        "I won't play <card>QS</card>",
+        "Never ever play: <card>QS</card>",
+        "<card>2D</card> rather than <card>QS</card>",
+        "I don\u2019t want to play the QS.",
+        "I should not, I think, play QS.",
+        "I will keep the QS for later.",
+        "West played the QS.",
+        "QS would lose the deal.",
+        "QS: too costly",
+        "Cards to avoid:\nQS",
+        "Should I play QS?",
+        "I play QS. No, wait.",
+        "I play QS. On reflection I must not play QS.",
+    ],
+)
+def test_a_card_that_is_named_but_not_chosen_is_not_played(reply):
+    reading = asked(DECK).read(reply)
+    assert (str(reading.action), reading.faults) == ("AS", 1) and reading.rejected
+
+
+@pytest.mark.parametrize(
+    ("reply", "card", "faults", "rejections"),
+    [
+        ("I could play 2D", "AS", 1, 1),
+        ("2D", "AS", 1, 1),
+        ("<card>2D", "AS", 1, 1),
+        ("<card>2D</ca", "2D", 0, 0),
+        ("<card>2D</card> since the QS", "2D", 0, 0),
+        ("<card>2D</card> or <card>TH", "2D", 0, 1),
+    ],
+)
+def test_only_a_closed_block_survives_a_cut(reply, card, faults, rejections):
+    reading = asked(DECK).read(reply, cut_off=True)
+    assert (str(reading.action), reading.faults, len(reading.rejected)) == (card, faults, rejections)
+    assert all("cut off" in each.reason for each in reading.rejected)
+
+
+@pytest.mark.parametrize(("earlier", "rejected"), [("2C", ["2C"]), ("3C", []), ("", [])])
+def test_an_earlier_block_that_differs_is_named_but_is_no_fault(earlier, rejected):
+    reading = asked(DECK).read(f"<card>{earlier}</card> <card>3C</card>")
+    assert (str(reading.action), reading.faults, [each.text for each in reading.rejected]) == ("3C", 0, rejected)
+
+
+@pytest.mark.parametrize("form", ["{}", "<card>{}</card>"])
+def test_an_answer_is_read_up_to_the_limit_and_refused_past_it(form):
+    at, past = (asked(DECK).read(form.format("2D".ljust(MAX_ANSWER + more))) for more in (0, 1))
+    assert (at.faults, past.faults) == (0, 1) and "over 2,000 characters" in past.rejected[0].reason
+
+
 def test_every_card_survives_being_written_and_read():
     decision = asked(DECK)
     assert [decision.read(decision.write(card)).action for card in DECK] == list(DECK)
 
 
 @given(st.lists(st.text() | st.sampled_from(["<card>", "</card>", "2D", "♦", " of ", "\x1b[2J", "9" * 5000])))
-def test_no_reply_raises_or_plays_an_illegal_card(pieces):
-    reading = asked(cards("2D 9D")).read("".join(pieces))
-    assert reading.action in cards("2D 9D") and len(reading.rejected) == reading.faults
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_no_reply_raises_or_plays_an_illegal_card(cut_off, pieces):
+    reading = asked(cards("2D 9D")).read("".join(pieces), cut_off=cut_off)
+    assert reading.action in cards("2D 9D") and len(reading.rejected) >= reading.faults
     assert all(each.text.isprintable() and len(each.text) <= 60 for each in reading.rejected)
 
 
