@@ -52,8 +52,8 @@ class RouteDecision:
         }
         return self.templates.wordings(constants, _template_variables(self.view), shedding(OPTIONAL_PARTS))
 
-    def read(self, reply: str) -> Reading[Steering]:
-        return read_route(reply, self.config.max_waypoints)
+    def read(self, reply: str, cut_off: bool = False) -> Reading[Steering]:
+        return read_route(reply, self.config.max_waypoints, cut_off=cut_off)
 
     def write(self, action: Steering) -> str:
         return _write_handover(action.bot) if isinstance(action, Handover) else write_route(action)
