@@ -49,9 +49,9 @@ def spell_reply(tag: str, lines: list[str], notes: str | None) -> str:
 class OrdersDecision(Question):
     """The decision in which a power gives its orders for a phase."""
 
-    def read(self, reply: str) -> Reading[Orders]:
+    def read(self, reply: str, cut_off: bool = False) -> Reading[Orders]:
         position, power = self.view.position, self.view.power
-        read, owed = read_orders(reply, position, power), position.orders_owed(power)
+        read, owed = read_orders(reply, position, power, cut_off=cut_off), position.orders_owed(power)
         action = Orders(read.orders, self.read_notes(reply)[1], read.rejected)
         return Reading(action, owed, owed - len(read.orders), read.rejected)
 

@@ -1,4 +1,6 @@
-"""Short ways to write a position and play a phase in it."""
+"""Short ways to write a position and play a phase in it, and a count of work."""
+
+import cProfile
 
 from envs.diplomacy.rules.position import Position
 
@@ -18,3 +20,10 @@ def ordered(name="S1901M", centers=None, **orders):
 
 def outcomes(resolution):
     return {str(result.order): result.outcome for own in resolution.results.values() for result in own}
+
+
+def steps_of(work):
+    """How many functions, Python's or built in, some work calls. A regex counts as one."""
+    profile = cProfile.Profile()
+    profile.runcall(work)
+    return sum(entry.callcount for entry in profile.getstats())

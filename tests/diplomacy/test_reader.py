@@ -1,4 +1,4 @@
-"""The reader of replies. The cases in order-cases.jsonl and those below are model-labelled."""
+"""The reader of replies. The cases in order-cases*.jsonl and those below are model-labelled."""
 
 import json
 import random
@@ -14,8 +14,15 @@ from envs.diplomacy.reader.reading import LONGEST_ANSWER
 from envs.diplomacy.rules.board import NAMES, POWERS
 from envs.diplomacy.rules.orders import Verb
 from envs.diplomacy.rules.position import Position
+from tests.diplomacy.set_ups import steps_of
 
-CASES = [json.loads(line) for line in Path(__file__).with_name("order-cases.jsonl").read_bytes().splitlines()]
+CASES = [
+    json.loads(line)
+    for name in ("order-cases.jsonl", "order-cases-2.jsonl")
+    for line in Path(__file__).with_name(name).read_bytes().splitlines()
+]
+REFUSED_KINDS = ("illegal", "ambiguous", "truncated", "duplicate-conflict")
+REFUSED_KINDS += ("support-attack-on", "phantom", "quoted", "prose-alternative")
 
 
 def position_of(phase, units=None, centers=None, retreats=None, **_):
@@ -35,9 +42,9 @@ BUILDS = position_of("W1901A", {"RUSSIA": ["F SWE", "A WAR"]}, {"RUSSIA": ["MOS"
 DISBANDS = position_of("W1903A", {"FRANCE": ["A PAR", "A GAL", "F ALB"]}, {"FRANCE": ["PAR", "MAR"]})
 
 
-def read(reply, position=OPENING):
+def read(reply, position=OPENING, cut_off=False):
     """The orders as text, and the reasons."""
-    result = read_orders(reply, position, "RUSSIA" if position is BUILDS else "FRANCE")
+    result = read_orders(reply, position, "RUSSIA" if position is BUILDS else "FRANCE", cut_off=cut_off)
     return [str(order) for order in result.orders], [rejection.reason for rejection in result.rejected]
 
 
@@ -45,13 +52,17 @@ def read(reply, position=OPENING):
 def test_labelled_case(case):
     result = read_orders(case["reply"], position_of(**case), case["power"])
     assert [str(order) for order in result.orders] == case["expect"]
-    faulty = case["kind"].startswith(("illegal", "ambiguous", "truncated", "duplicate-conflict"))
-    assert bool(result.rejected) == faulty
+    assert bool(result.rejected) == case["kind"].startswith(REFUSED_KINDS)
 
 
 SPELLINGS = {
     (OPENING, "A PAR - BUR"): [
         "a par → bur",
+        "a pari - burgu",
+        "A PAR - BUR this turn",
+        "A PAR - BUR - can take Munich or support Belgium",
+        'My orders: "A PAR - BUR"',
+        "I propose: A PAR - BUR",
         "A PAR ⟶ BUR",
         r"A PAR $\rightarrow$ BUR",
         "A PAR -&gt; BUR",
@@ -115,6 +126,10 @@ SPELLINGS = {
     ],
     (OPENING, "A PAR S F BRE"): [
         "A PAR S F BRE H",
+        "A PAR support for F BRE",
+        "A PAR - support - F BRE",
+        "A PAR supports F BRE to keep the port safe",
+        "A PAR S F BRE (against an attack from the Channel)",
         "A PAR supports F BRE to hold",
         "A PAR supports the fleet in Brest holding",
         "A PAR S F BRE - defend Brest",
@@ -171,6 +186,33 @@ def test_orders_share_a_line(joint):
 
 def test_a_verb_covers_its_list():
     assert read("Build an army in Moscow and a fleet in Sevastopol", BUILDS) == (["A MOS B", "F SEV B"], [])
+    assert read("Disband Galicia and Albania", DISBANDS) == (["A GAL D"], ["too many disbands: only 1 due"])
+    for reply in ("Hold Paris, Marseilles, and Brest for now", "Hold A PAR, A MAR and the fleet in Brest this turn"):
+        assert read(reply) == (["A PAR H", "A MAR H", "F BRE H"], [])
+    assert read("Hold Paris, Marseilles to Spain") == (["A PAR H", "A MAR - SPA"], [])
+
+
+@pytest.mark.parametrize(
+    ("reply", "order"),
+    [
+        ("Hold Paris and Brest very firmly", "A PAR H"),
+        ("A MAR - SPA and hold Paris and Brest", "A MAR - SPA"),
+        ("A PAR - BUR, not PIC, F BRE - MAO", "A PAR - BUR"),
+        ("A PAR - BUR, A MAR - SPA or hold", "A PAR - BUR"),
+        ("Germany said: A MAR - PIE. I will move A PAR - BUR", "A PAR - BUR"),
+    ],
+)
+def test_the_part_of_a_line_that_is_not_taken_is_refused(reply, order):
+    orders, reasons = read(reply)
+    assert (orders, len(reasons)) == ([order], 1)
+
+
+def test_the_order_that_names_the_real_unit_beats_one_that_does_not():
+    for reply in ("F BRE - MAO\nA BRE H", "A BRE H\nF BRE - MAO", "F BRE - MAO\nA BRE - MAO\nA BRE H"):
+        orders, reasons = read(reply)
+        assert (orders, len(reasons)) == (["F BRE - MAO"], 1)
+    assert [*map(str, read_orders("F STP/SC - BOT\nF STP/NC H", OPENING, "RUSSIA").orders)] == ["F STP/SC - BOT"]
+    assert read("F BRE - MAO\nBrest holds")[0] == ["F BRE H"]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +234,10 @@ def test_a_verb_covers_its_list():
         "For instance, e.g. A PAR - PIC",
         "// A PAR - PIC",
         "~~A PAR - PIC~~",
+        "The menu says:\nA PAR - BUR\nA PAR - PIC",
+        'The menu says: ["A PAR - BUR"]',
+        '"A PAR H, F BRE H" are the options',
+        "Both live wars: a bare constant.",
         "A war in Galicia.",
         "A con is a den of gas; par for the bar.",
         "The English hold the Channel.",
@@ -217,6 +263,25 @@ def test_prose_is_neither_read_nor_refused(reply):
         ("F MAO - SPA (nc or sc)", AT_SEA, "ambiguous"),
         ("F MAO - SPA nc/sc", AT_SEA, "ambiguous"),
         ("F NTH - NOR", AT_SEA, "ambiguous"),
+        ("A PAR - BUR (safe) or A PAR - PIC", OPENING, "ambiguous"),
+        ("A PAR - BUR. Or A PAR - PIC", OPENING, "ambiguous"),
+        ("A PAR - BUR to block Germany or hold", OPENING, "ambiguous"),
+        ("Hold Paris and Brest if England attacks", OPENING, "in doubt"),
+        ("A PAR supports against Brest", OPENING, "name the unit that moves"),
+        ("A PAR supports taking Brest", OPENING, "name the unit that moves"),
+        ("A PAR support from F BRE", OPENING, "name the unit that moves"),
+        ("Support the attack on Brest with A PAR", OPENING, "name the unit that moves"),
+        ("A PAR supports F BRE to enter Picardy", OPENING, "name the unit that moves"),
+        ("A PAR supports F BRE as it moves north", OPENING, "name the unit that moves"),
+        ("A PAR supports F BRE, pushing north", OPENING, "name the unit that moves"),
+        ("Paris supports the push into Brest", OPENING, "not a plain order"),
+        ("A PAR with support from F BRE", OPENING, "not a plain order"),
+        ("A PAR and F BRE hold", OPENING, "not a plain order"),
+        ("A PAR - BUR, A MAR - SPA right away", OPENING, "not a plain order"),
+        ("Options: A PAR - BUR, A PAR - PIC", OPENING, "not a plain order"),
+        ('The list has: "A PAR - PIC; F BRE H"', OPENING, "not a plain order"),
+        ("<orders>all units hold</orders>", OPENING, "not a plain order"),
+        ("<orders>Move to Burgundy</orders>", OPENING, "not a plain order"),
         ("A PAR - PIC? No.", OPENING, "withdrawn"),
         ("A PAR - PIC (rejected)", OPENING, "withdrawn"),
         ("A PAR - PIC, however, loses Burgundy", OPENING, "withdrawn"),
@@ -309,7 +374,7 @@ WRAPPERS = [
 ]
 
 
-def spell(order, chance):
+def in_words(order, chance):
     def word(canonical):
         if canonical in WORDS:
             return chance.choice(WORDS[canonical])
@@ -321,7 +386,7 @@ def spell(order, chance):
         return chance.choice([f"{name}/{coast}", f"{name}({coast})", f"{side} coast of {name}"])
 
     case = chance.choice([str, str.lower, str.upper, str.title])
-    return chance.choice(WRAPPERS).format(case(" ".join(map(word, order.split()))))
+    return case(" ".join(map(word, order.split())))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -329,7 +394,7 @@ def spell(order, chance):
 def test_every_legal_order_is_read_back_in_any_style(data, power, seed):
     position, chance = data.draw(st.sampled_from(positions())), random.Random(seed)
     for order in position.legal_orders(power):
-        reply = spell(order, chance)
+        reply = chance.choice(WRAPPERS).format(in_words(order, chance))
         assert list(map(str, read_orders(reply, position, power).orders)) == [order], reply
 
 
@@ -342,6 +407,73 @@ def test_an_order_cut_off_anywhere_is_never_read_as_another(opening):
                 for end in range(len(whole)):
                     orders = read_orders(opening + whole[:end], position, power).orders
                     assert list(map(str, orders)) in ([], [order]), whole[:end]
+
+
+@pytest.mark.parametrize(
+    ("reply", "orders", "refused"),
+    [
+        ("F BRE H\nA PAR S A MAR", ["F BRE H"], 1),
+        ("F BRE H\nA PAR S F BRE", ["F BRE H"], 1),
+        ("F BRE H\nA PAR - BUR", ["F BRE H"], 1),
+        ("F BRE H\nA PA", ["F BRE H"], 1),
+        ("F BRE H\nA PAR S F BRE\n", ["F BRE H", "A PAR S F BRE"], 0),
+        ("F BRE H\nThat keeps", ["F BRE H"], 0),
+        ("<orders>A PAR S F BRE</orders>", ["A PAR S F BRE"], 0),
+        ("<orders>A PAR S F BRE</orders> Next, A MAR - SP", ["A PAR S F BRE"], 0),
+        ("A PAR S F BRE <notes>Next", ["A PAR S F BRE"], 0),
+        ('{"orders": ["F BRE H", "A PAR S F BRE"', ["F BRE H", "A PAR S F BRE"], 0),
+        ("['F BRE H', 'A PAR supports Brest'", ["F BRE H"], 1),
+        ("A PAR - PIC\nOn reflection:\n<orders>\n", [], 0),
+        ("A PAR - PIC\nOn reflection:\n<orders>\nA PAR - B", [], 1),
+        ("<orders>F BRE H\nA PAR H</orders><orders>", ["F BRE H", "A PAR H"], 0),
+        ("<orders>F BRE H\nA PAR H</orders><orders>F BRE H\nA PAR", ["F BRE H", "A PAR H"], 1),
+        ("```\nF BRE H\nA PAR H\n```\n```\nF BRE H\nA PAR -", ["F BRE H", "A PAR H"], 1),
+        ('{"orders": ["F BRE H", "A PAR H"]} {"orders": ["F BRE H",', ["F BRE H", "A PAR H"], 0),
+        ("<orders>F BRE H\nA PAR H</orders><orders>F BRE - MAO\nA PAR", ["F BRE - MAO"], 1),
+    ],
+)
+def test_a_reply_that_was_cut_off(reply, orders, refused):
+    assert read(reply, cut_off=True) == (orders, ["cut short"] * refused)
+
+
+TAILS = ["", "", "", " or hold", " (rejected)", " if Italy agrees", " would be slow", ". No, wait.", " (safe)"]
+LAYOUTS = [
+    ("", "\n", ""),
+    ("", ", ", "."),
+    ("Orders:\n- ", "\n- ", "\n"),
+    ("<orders>\n", "\n", "\n</orders>\n<notes>A PAR H</notes>"),
+    ("<think>\nA PAR H\n</think><orders>", "; ", "</orders>"),
+    ("Here goes.\n```\n", "\n", "\n```"),
+    ('{"orders": ["', '", "', '"]}'),
+    ("['", "', '", "']"),
+    ("{orders: [", ",\n", "]}"),
+]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.sampled_from(LAYOUTS), st.integers())
+def test_no_prefix_read_as_cut_off_gives_an_order_that_the_whole_reply_does_not(layout, seed):
+    chance, (opening, joint, closing) = random.Random(seed), layout
+    position = chance.choice(positions())
+    power = chance.choice([power for power in POWERS if position.orders_owed(power)])
+    legal = position.legal_orders(power)
+    chosen = list({order[2:5]: order for order in chance.sample(legal, len(legal))}.values())[:3]
+    reply = opening + joint.join(in_words(order, chance) + chance.choice(TAILS) for order in chosen) + closing
+    whole = read_orders(reply, position, power).orders
+    for end in range(len(reply) + 1):
+        assert set(read_orders(reply[:end], position, power, cut_off=True).orders) <= set(whole), reply[:end]
+    assert read_orders(reply + "\n", position, power, cut_off=True).orders == whole
+
+
+@pytest.mark.parametrize(
+    "piece", ["A PAR - BUR, ", "Hold Paris and ", "It says: ", "<orders>A PAR H\n", '["A PAR H", ']
+)
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_the_steps_of_reading_grow_as_the_reply_does(piece, cut_off):
+    def steps(repeats):
+        return steps_of(lambda: read(piece * repeats, cut_off=cut_off))
+
+    assert steps(800) < 4.5 * steps(200)
 
 
 SCRAPS = [

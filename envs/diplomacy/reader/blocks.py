@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from envs.diplomacy.reader import loose_json
 from envs.diplomacy.reader.json_orders import names_orders, order_texts
-from envs.diplomacy.reader.loose_json import Text
+from envs.diplomacy.reader.loose_json import Group, Text
+from envs.diplomacy.reader.phrases import REPORTS
 
 _OPENS = re.compile(
     r"<(?P<tag>(?:final_)?(?:orders|answer))(?: [^<>\n]{0,40})?>"
@@ -22,6 +23,7 @@ _ANSWER_HEADING = re.compile(r"\b(?:orders|answer|pars\w+ output|final (?:moves|
 _NOT_CHOSEN = re.compile(
     r"\b(?:options|option \w\b|alternat|consider|reject|avoid|not\b|never|if\b|possib|candidate|draft|legal"
     r"|example|next (?:turn|year|season)|previous|last\b|likely|expect|predict|could|might|may\b)|n['’]t"
+    rf"|{REPORTS.pattern}"
 )
 _COMMENTARY = re.compile(r"\b(?:why|reason|rationale|expla[ni]|analysis|notes?\b|justif)")
 
@@ -33,10 +35,14 @@ class Answer:
     lines: list[Text]
     in_block: bool = True
     declared: bool = False  # marked as orders, so it is the answer even if it holds none
+    unfinished: bool = False  # it is in a block that was opened for orders and never closed
 
 
 def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iterator[Answer]:
-    """The candidates for a reply's answer, best first: blocks from last to first, then the text outside them."""
+    """The candidates for a reply's answer, best first: blocks from last to first, then the text outside them.
+
+    `cut`: the text may have been meant to go on.
+    """
     blocks: list[Iterator[Answer]] = []
     outside: list[str] = []
     at, declared = 0, False
@@ -47,7 +53,8 @@ def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iter
             value, at = loose_json.parse(text, opening.start())
             lines = [line for found in order_texts(value, power) for line in _lines(found)]
             declared = names_orders(value)
-            block = iter([Answer(lines, declared=declared)])
+            unfinished = declared and any(isinstance(item, Group) and item.unclosed for _, item in value.items)
+            block = iter([Answer(lines, declared=declared, unfinished=unfinished)])
         else:
             name = opening["tag"] or opening["aside"]
             # A tag that opens again was only being talked about, or is being started afresh.
@@ -58,6 +65,8 @@ def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iter
             declared = bool(opening["tag"] and closing and closing[0])
             inner = answers(inside, power, depth=depth + 1, cut=not closing and (cut or not depth))
             block = iter(()) if opening["aside"] else _declaring(inner, declared)
+            if opening["tag"] and not closing:
+                block = (replace(answer, unfinished=True) for answer in block)
         if declared or not _NOT_CHOSEN.search(_heading(before.rstrip().rpartition("\n")[2])):
             blocks.append(block)
     if blocks and not declared:  # a fence may be a draft of the "Final orders:" after it

@@ -72,4 +72,5 @@ def _text(piece: re.Match[str]) -> Text:
         return Text(piece[0], cut=piece.end() == len(piece.string))
     closed = any(piece.group(4, 5))
     words = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), piece[0][1 : -1 if closed else None])
-    return Text(words, broken=not closed)
+    # A last single quote may be the apostrophe of "Paris's attack".
+    return Text(words, cut=bool(piece[5]) and piece.end() == len(piece.string), broken=not closed)

@@ -15,7 +15,7 @@ _ALIASES = {
     "CON": "const, istanbul",
     "EAS": "eastern med, east med, e med, east mediterranean, eastern mediterranean sea, emed, ems, eme",
     "EDI": "edin, edinborough",
-    "ENG": "channel, eng channel, ech, ench",
+    "ENG": "channel, eng channel, ech, ench, engl",
     "HEL": "helgoland, heligoland, helgoland bight, heligoland bight",
     "HOL": "netherlands",
     "ION": "ionian",
@@ -41,6 +41,8 @@ _ALIASES = {
     "YOR": "york",
 }
 _SHORTEST_GUESSED = 6  # shorter names are one letter away from too many English words
+_SHORTEST_START = 4
+_ENGLISH_STARTS = "bare both cons constant iris live liver nether pete peter pied roman serb swede wars"
 
 PLACES: dict[str, tuple[str, ...]] = {
     **{
@@ -50,9 +52,26 @@ PLACES: dict[str, tuple[str, ...]] = {
     },
     "liv": ("LVP", "LVN"),
     "nor": ("NWY", "NTH", "NWG"),
-    "norw": ("NWY", "NWG"),
+    "roma": ("ROM", "RUM"),
+    "ns": ("NTH", "NWG"),
+    "bs": ("BAL", "BAR", "BLA"),
+    "ts": ("TYS",),
+    "wm": ("WES",),
+    "hb": ("HEL",),
 }
 """Each lower-case name, with every province that it may mean."""
+
+
+def _starts() -> dict[str, tuple[str, ...]]:
+    found: dict[str, set[str]] = {}
+    for name, provinces in PLACES.items():
+        for end in range(_SHORTEST_START, len(name) if name.isalpha() else 0):
+            found.setdefault(name[:end], set()).update(provinces)
+    return {start: tuple(sorted(found[start])) for start in found if start not in _ENGLISH_STARTS.split()}
+
+
+STARTS = _starts()
+"""The start of each one-word name, such as "sile", with every province that it may mean."""
 
 
 def _near(word: str) -> Iterator[str]:

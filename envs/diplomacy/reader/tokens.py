@@ -11,7 +11,7 @@ o  or               &  and              f  opens a reason   y  but, however     
 import re
 from dataclasses import dataclass
 
-from envs.diplomacy.reader.places import PLACES, misspelt_place
+from envs.diplomacy.reader.places import PLACES, STARTS, misspelt_place
 from envs.diplomacy.rules.board import COASTS
 
 _WORDS = {
@@ -42,7 +42,7 @@ _WORDS = {
     "wrong, threat, risk",
     "": "the, an, my, our, its, his, their, own, unit, units, a unit, new, order, orders, answer, "
     "final, i, we, then, also, now, finally, actually, either, one, position, in place, put, "
-    "dislodged, spring, fall, autumn, winter, text, boxed",
+    "dislodged, spring, fall, autumn, winter, text, boxed, this turn, this phase, this season",
 }
 _NATIONS = {
     "AUSTRIA": "austria, austrian, austria hungary, aus",
@@ -140,7 +140,7 @@ def _meaning(text: str) -> tuple[str, tuple[str, ...]]:
     word = text.lower()
     if meaning := _BY_LETTERS.get(word) or _BY_LETTERS.get(_JOINT.sub("", word)):
         return meaning
-    if provinces := misspelt_place(word):
+    if provinces := STARTS.get(word) or misspelt_place(word):
         return "p", provinces
     if word.endswith("ing"):
         return "f", ()
