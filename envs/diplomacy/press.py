@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from envs.core.game import Reading
 from envs.core.replies import Rejection, last_block, one_line
 from envs.diplomacy.decision import Question, spell_reply
 from envs.diplomacy.memory import EVERYONE
+from envs.diplomacy.reader.reading import LONGEST_ANSWER, TOO_LONG
 from envs.diplomacy.rules.board import POWERS
 
 _ADDRESSED = re.compile(r"[-*\s]{0,8}(?:to\s+)?([A-Za-z,&/ ]{1,80}?)\**\s{0,4}:\**(.*)", re.IGNORECASE)
@@ -17,6 +19,7 @@ _ANOTHER_HEADING = re.compile(
     rf"(?:\b|\\n)(?:{'|'.join((*POWERS, *_EVERYONE_WORDS))}):"
     rf"|(?i:(?:[.!?;|]|\\n) {{0,4}}(?:to )?(?:{'|'.join(POWERS)}|notes?):)"
 )
+_CLOSES = re.compile("</press>", re.IGNORECASE)
 _QUOTED_LENGTH = 40
 _MOST_LINES = 50
 
@@ -31,42 +34,72 @@ class Press:
     rejected: tuple[Rejection, ...] = ()
 
 
+class _Why(NamedTuple):
+    """Why some press was refused. Saying too much is no fault, or talk would score below silence."""
+
+    reason: str
+    is_fault: bool = True
+
+
 class PressDecision(Question):
     """The decision in which a power writes its messages for one round of press (negotiation)."""
 
-    def read(self, reply: str) -> Reading[Press]:
+    def read(self, reply: str, cut_off: bool = False) -> Reading[Press]:
         answer, notes = self.read_notes(reply)
-        block = last_block(answer, "press")
-        lines = block.text.split("\n") if block.opened else []
-        rejected = [] if block.opened else [Rejection(one_line(answer, _QUOTED_LENGTH), "there was no <press> block")]
-        if block.opened and not block.closed:
-            rejected.append(Rejection(one_line(lines.pop(), _QUOTED_LENGTH), "the block was not closed"))
-        lines = list(filter(str.strip, lines))
-        if len(lines) > _MOST_LINES or block.follows_another:
-            rejected.append(Rejection("<press>", f"only the last block is read, and only {_MOST_LINES} lines of it"))
+        lines, refusals = _whole_lines(answer, cut_off)
+        if len(lines) > _MOST_LINES:
+            refusals.append((lines[_MOST_LINES], _Why(f"only {_MOST_LINES} lines are read", is_fault=False)))
         messages: dict[str, str] = {}
         for line in lines[:_MOST_LINES]:
-            if fault := self._take(line, messages):
-                rejected.append(Rejection(one_line(line, _QUOTED_LENGTH), fault))
-        action = Press(tuple(messages.items()), notes, tuple(rejected))
-        return Reading(action, 1, int(bool(rejected)), action.rejected, talk=True)
+            if why := self._take(line, messages):
+                refusals.append((line, why))
+        rejected = tuple(Rejection(one_line(text, _QUOTED_LENGTH), why.reason) for text, why in refusals)
+        faults = int(any(why.is_fault for _, why in refusals))
+        return Reading(Press(tuple(messages.items()), notes, rejected), 1, faults, rejected, talk=True)
 
     def write(self, action: Press) -> str:
         return spell_reply("press", [f"{recipient}: {text}" for recipient, text in action.messages], action.notes)
 
-    def _take(self, line: str, messages: dict[str, str]) -> str | None:
+    def _take(self, line: str, messages: dict[str, str]) -> _Why | None:
         """Add a line's message, and say what was wrong with it, if anything."""
         if not (parts := _ADDRESSED.fullmatch(line.strip())):
-            return "begin a message with its recipient and a colon"
+            return _Why("begin a message with its recipient and a colon")
         names = [EVERYONE if n in _EVERYONE_WORDS else n for n in _BETWEEN_NAMES.split(parts[1].upper().strip()) if n]
         centers, limit = self.view.position.centers, self.config.max_message_length
         if not names or any(name != EVERYONE and (not centers.get(name) or name == self.view.power) for name in names):
-            return "write to ALL, or to another power that is still in the game"
+            return _Why("write to ALL, or to another power that is still in the game")
         if _ANOTHER_HEADING.search(parts[2]):
-            return "not sent: it seems to hold a second message or notes; give each a line of its own"
+            return _Why("not sent: it seems to hold a second message or notes; give each a line of its own")
         if messages.keys() & names:
-            return "one message a recipient in each round"
+            return _Why("one message a recipient in each round", is_fault=False)
         text = one_line(parts[2], limit + 2)
         if text:
             messages.update(dict.fromkeys(names, one_line(text, limit)))
-        return f"sent, but cut to {limit} characters" if len(text) > limit else None
+        return _Why(f"sent, but cut to {limit} characters", is_fault=False) if len(text) > limit else None
+
+
+def _whole_lines(answer: str, cut_off: bool) -> tuple[list[str], list[tuple[str, _Why]]]:
+    """The finished lines of the block that counts, and each other text that is refused."""
+    if len(answer) > LONGEST_ANSWER:
+        return [], [(answer, _Why(TOO_LONG, is_fault=False))]
+    block = last_block(answer, "press")
+    lines = block.text.split("\n") if block.opened else []
+    unfinished = lines.pop() if block.opened and not block.closed else None
+    lines = list(filter(str.strip, lines))
+    refusals = []
+    if cut_off:
+        last_line = answer.rstrip().rpartition("\n")[2]
+        refusals.append((unfinished or last_line, _Why("the reply was cut off here; write less", is_fault=False)))
+    elif unfinished is not None:
+        refusals.append((unfinished, _Why("the block was not closed")))
+    elif not block.opened:
+        refusals.append((answer, _Why("there was no <press> block", is_fault=bool(answer.strip()))))
+    if block.follows_another and cut_off and not block.closed:
+        # The closed block stands, unless the one that was cut off had already said something new.
+        ends = [closing.end() for closing in _CLOSES.finditer(answer)]
+        closed = list(filter(str.strip, last_block(answer[: ends[-1]], "press").text.split("\n")))
+        if {*map(str.strip, lines)} <= {*map(str.strip, closed)}:
+            return closed, refusals
+    if block.follows_another:
+        refusals.append(("<press>", _Why("only the last block is read", is_fault=not cut_off)))
+    return lines, refusals
