@@ -4,12 +4,14 @@ An evaluation stores its `revision`: how many of these there were when it was la
 touches still opens, but it is not extended, and not compared without a warning. Add new ones at the end.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from envs.core.record import Call
+from envs.core.record import Call, Move, Record
+from envs.core.replies import last_block
 from envs.evaluation.identity import Identity
 from proxy.endpoint import UNNAMED_MODEL
 from proxy.tokens.thinking import OTHER_MARKERS
@@ -20,7 +22,7 @@ class Contents(Protocol):
 
     def config(self) -> dict[str, Any]: ...
 
-    def calls(self) -> Iterator[Call]: ...
+    def finished_records(self) -> Iterator[Record]: ...
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,7 @@ def _missed_a_quirk_of_the_template(old: Identity, _contents: Contents, new: Ide
 
 
 def _misread_a_reply(old: Identity, contents: Contents, _new: Identity) -> bool:
-    players = [old.policy, *(player for lineup in old.opponents.values() for player in lineup)]
-    limits = [player["max_reply_tokens"] for player in players if player.get("max_reply_tokens")]
+    limits = [player["max_reply_tokens"] for player in old.players if player.get("max_reply_tokens")]
 
     def is_misread(call: Call) -> bool:
         has_thinking = any(markers.opens in call.reply or markers.closes in call.reply for markers in OTHER_MARKERS)
@@ -56,7 +57,36 @@ def _misread_a_reply(old: Identity, contents: Contents, _new: Identity) -> bool:
         is_underbilled = call.cost > 0 and call.reasoning_tokens > call.reply_tokens
         return has_thinking or is_empty or had_no_room or is_underbilled
 
-    return bool(limits) and any(map(is_misread, contents.calls()))
+    return bool(limits) and any(is_misread(call) for record in contents.finished_records() for call in record.calls)
+
+
+def _has_a_model(identity: Identity) -> bool:
+    return any("model_name" in player for player in identity.players)
+
+
+def _had_press(old: Identity, _contents: Contents, _new: Identity) -> bool:
+    return bool(old.rules.get("negotiation_rounds")) and _has_a_model(old)
+
+
+def _may_be_read_otherwise(old: Identity, contents: Contents, _new: Identity) -> bool:
+    """Whether any reply was other than a closed block of just what was played, or was refused in plain notation."""
+
+    def is_plain(call: Call, move: Move) -> bool:
+        tag = re.match(r"<(\w+)>", move.action)
+        block = last_block(call.reply, tag[1]) if tag else None
+        if not (tag and block and block.opened and block.closed and call.finish == "stop"):
+            return call.finish == "stop" and call.reply.strip() == move.action
+        played = last_block(move.action, tag[1]).text.split("\n")
+        refused = [rejection.text for rejection in move.rejected if rejection.text.isupper()]
+        return {line.strip() for line in block.text.split("\n")} <= {"", *played, *refused}
+
+    for record in contents.finished_records() if old.game in ("diplomacy", "hearts", "papersseum") else ():
+        moves = {(step.turn, seat): move for step in record.steps for seat, move in step.moves.items()}
+        if not all(
+            is_plain(call, moves[call.turn, call.seat]) for call in record.calls if (call.turn, call.seat) in moves
+        ):
+            return True
+    return False
 
 
 CORRECTIONS = (
@@ -73,6 +103,15 @@ CORRECTIONS = (
         "thinking in other markers than <think> is no longer played, a host's failure or a lack of room is no longer "
         "scored, and reasoning that is billed apart now counts",
         _misread_a_reply,
+    ),
+    Correction("press no longer dilutes the penalty on orders, and its length is no fault", _had_press),
+    Correction(
+        "replies that were cut off, that say what not to play, or that are written loosely are now read more carefully",
+        _may_be_read_otherwise,
+    ),
+    Correction(
+        "Pokémon's prompts now take effectiveness from the simulator, and track health that changes unannounced",
+        lambda old, _contents, _new: old.game == "pokemon" and _has_a_model(old),
     ),
 )
 REVISION = len(CORRECTIONS)

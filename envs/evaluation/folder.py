@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from envs.core.config.yaml_text import read_yaml_file
 from envs.core.disk import append_whole, writing
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
-from envs.core.record import Call, Record, Setup, read_record
+from envs.core.record import Record, Setup, read_record
 from envs.core.spec import GameSpec
 from envs.evaluation.corrections import REVISION, corrections_between
 from envs.evaluation.identity import Identity, differences, rule_differences
@@ -140,12 +140,11 @@ class EvaluationFolder:
             path.unlink()
         return read_record(path) if begun else None
 
-    def calls(self) -> Iterator[Call]:
-        """The calls of its finished matches."""
+    def finished_records(self) -> Iterator[Record]:
         for path in sorted((self.path / "records").glob("*.jsonl")):
             with suppress(SetupError):  # Playing on or replaying will name a damaged one.
-                record = read_record(path)
-                yield from record.calls if record.finished else ()
+                if (record := read_record(path)).finished:
+                    yield record
 
     def samples(self) -> list[Sample]:
         path = self.path / SAMPLES_FILE

@@ -39,6 +39,10 @@ class Identity(Stored):
     # A digest of the code of a reward of the user's own.
     reward_code: str | None = None
 
+    @property
+    def players(self) -> list[dict[str, Any]]:
+        return [self.policy, *(player for lineup in self.opponents.values() for player in lineup)]
+
 
 def identity_of(
     spec: GameSpec[Any],

@@ -166,7 +166,10 @@ class _Checker:
         with _rule("A garbage reply must get the default, with every part counted as a fault", place):
             for garbage in _GARBAGE:
                 reading = decision.read(garbage)
-                _require(0 < reading.faults == reading.parts, f"{garbage[:20]!r} has {reading.faults} faults")
+                is_silence = reading.talk and not garbage.strip()
+                _require(
+                    is_silence or 0 < reading.faults == reading.parts, f"{garbage[:20]!r} has {reading.faults} faults"
+                )
                 decision.write(reading.action)
         with _rule("No decision's shortest prompt may be larger than those of largest_decisions", place):
             size = self._size(list(decision.prompts())[-1])

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,20 @@ async def test_a_server_that_fails_at_start_up_does_not_turn_an_evaluation_into_
     policy.fault = lambda body: 500 if "prompt" in body else None
     with pytest.raises(SetupError, match="Every replica of policy is down"):
         await evaluated({"base_url": policy.url})
+
+
+@pytest.mark.parametrize(
+    ("reply", "env", "correction"),
+    [
+        ("<orders>\nA PAR H\nA MOS - LON\n</orders>", {}, None),
+        ("<orders>\nA PAR H\n</orders>", {"negotiation_rounds": 1}, "press no longer dilutes"),
+        ("I would not play\nA PAR H", {}, "read more carefully"),
+        ("<orders>\nA PAR H\n" + "hmm " * 99, {"max_reply_tokens": 20}, "read more carefully"),
+    ],
+)
+async def test_press_and_loose_replies_are_touched_and_plain_ones_are_not(fake, reply, env, correction):
+    entry = fake(reply=lambda prompt, rng: reply).entry()
+    await evaluated(entry, "old", eval_episodes=1, **env)
+    edit("old", revision=3)
+    with pytest.raises(SetupError, match=correction) if correction else nullcontext():
+        assert (await evaluated(entry, "old", eval_episodes=2, **env))["results"]["all"]["num_completed"] == 2

@@ -15,7 +15,7 @@ RUNS = {
     ),
     "press": (
         {"opponent_models": ["policy", "dumbbot"], "negotiation_rounds": 1, "max_game_turns": 2},
-        "ececfbaf57b17e26",
+        "2dedb19cbd9601b7",
     ),
     "to go": (
         {"opponent_models": ["dumbbot"], "max_game_turns": 8, "credit": "to_go", "total_steps": 2},
@@ -25,8 +25,14 @@ RUNS = {
 
 
 @pytest.mark.parametrize("name", RUNS)
-async def test_groups_are_those_of_the_first_release(name, fake):
+async def test_groups_are_as_pinned(name, fake):
     settings, expected = RUNS[name]
     groups = await play(fake(keep=False).entry(), include_messages=True, **settings)
     lines = sorted(json.dumps([group[field] for field in FIELDS]) for group in groups)
     assert hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16] == expected
+
+
+async def test_with_press_only_the_scores_differ_from_the_first_release(fake):
+    groups = await play(fake(keep=False).entry(), include_messages=True, **RUNS["press"][0])
+    lines = sorted(json.dumps([group[f] for f in FIELDS if f not in ("scores", "advantages")]) for group in groups)
+    assert hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16] == "c5b434ba248e5519"
