@@ -37,6 +37,8 @@ class Loopback:
         self._listener.settimeout(60)
         self.port = self._listener.getsockname()[1]
         self.heard = []
+        # The most seconds that an acknowledgement took.
+        self.slowest_ack = 0.0
         self._thread = threading.Thread(target=self._serve, args=(script,), daemon=True)
         self._thread.start()
 
@@ -67,7 +69,10 @@ class Loopback:
 
     def ask(self, message):
         self.socket.sendall(frame(message))
-        return self.hear()
+        began = time.monotonic()
+        if (answer := self.hear()) == b"__OK":
+            self.slowest_ack = max(self.slowest_ack, time.monotonic() - began)
+        return answer
 
     def keep_silent(self):
         while self.socket.recv(1024):

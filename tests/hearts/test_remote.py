@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import errno
 import json
+import shutil
 import sys
 import time
 import zlib
@@ -13,11 +15,13 @@ import pytest
 from envs import SetupError
 from envs.cli.main import main
 from envs.core.table import Table
+from envs.evaluation.folder import EvaluationFolder
 from envs.hearts.bots import duck
 from envs.hearts.cards import SEATS
 from envs.hearts.drawing import DRAWING
 from envs.hearts.remote import wire
 from envs.hearts.remote.command import remote
+from envs.hearts.remote.deal import RemoteDeal
 from envs.hearts.remote.messages import read_metadata, read_tick
 from envs.hearts.remote.visit import Options
 from envs.hearts.spec import SPEC
@@ -261,10 +265,82 @@ async def test_a_later_visit_adds_to_the_folder_and_a_refused_one_leaves_it_alon
     assert seeds[:2] == seeds[2:] and seeds[0] != seeds[1]
 
 
-@pytest.mark.parametrize(("deals", "expected"), [(None, 6), (3, 4)])
-async def test_an_endless_server_is_left_between_rounds(deals, expected):
-    assert await visit(Loopback(Dealer(rounds=3, max_num_games=None)), deals=deals) == 0
-    assert overall("num_completed", "num_void") == [expected, 0] and metrics()["complete"]
+async def test_an_endless_server_is_left_between_rounds():
+    assert await visit(Loopback(Dealer(rounds=3, max_num_games=None)), deals=3) == 0
+    assert overall("num_completed", "num_void") == [4, 0] and metrics()["complete"]
+
+
+def test_a_seat_that_an_endless_server_drops_between_rounds_is_no_success(capsys):
+    flags = ["--port", str(Loopback(Dealer(max_num_games=None)).port), "--env.policy", "duck"]
+    with pytest.raises(SystemExit, match="2"):
+        main(SPEC, ["remote", *flags, "--env.use_wandb", "false"])
+    assert "dropped our seat" in capsys.readouterr().err
+    assert overall("num_completed") == [2] and not metrics()["complete"]
+
+
+@pytest.fixture
+def events(monkeypatch):
+    """In order: `A` for an acknowledgement, `c` for an answer with cards or none, and `w` for a deal written up."""
+
+    def send(connection, message):
+        seen.append("A" if message == wire.ACKNOWLEDGEMENT else "c")
+        real_send(connection, message)
+
+    async def finish(deal, ending):
+        seen.append("w")
+        return await real_finish(deal, ending)
+
+    seen, real_send, real_finish = [], wire.Connection.send, RemoteDeal.finish
+    monkeypatch.setattr(wire.Connection, "send", send)
+    monkeypatch.setattr(RemoteDeal, "finish", finish)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("reply_seconds", "second_round"), [(600, "wwww" + "c" * 51), (1e-9, "wc" * 4 + "c" * 47)], ids=["idle", "pressed"]
+)
+async def test_a_round_s_end_is_acknowledged_before_any_deal_is_written_up(events, reply_seconds, second_round):
+    await visit(Loopback(Dealer(rounds=2, num_parallel_games=4)), reply_seconds=reply_seconds)
+    assert "".join(events) == f"cAAA{'c' * 51}AA{second_round}AAwwww"
+    assert overall("num_completed") == [8]
+
+
+def full_disk(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize(
+    "owner", ["envs.core.disk", "envs.evaluation.folder", None], ids=["records", "samples", "deleted"]
+)
+async def test_a_write_that_fails_loses_no_result(owner, monkeypatch, caplog):
+    def fail(server, *moment):
+        if moment == (1, 20):
+            monkeypatch.setattr(f"{owner}.append_whole", full_disk) if owner else shutil.rmtree(FOLDER)
+
+    dealer = Dealer(2, fail)
+    assert await visit(Loopback(dealer)) == 0
+    assert [-sample.score for sample in EvaluationFolder(FOLDER).samples()] == [deal[0] for deal in dealer.penalties]
+    assert EvaluationFolder(FOLDER).is_complete() and EvaluationFolder(FOLDER).identity()
+    assert not owner or (str(FOLDER) in caplog.text and "No space left" in caplog.text)
+
+
+async def test_results_that_cannot_be_saved_are_printed(monkeypatch, capsys):
+    def fail(server, *moment):
+        if moment == (0, 20):
+            monkeypatch.setattr(Path, "write_text", full_disk)
+
+    with pytest.raises(SetupError, match=f"Cannot write {FOLDER}: No space left.*printed above"):
+        await visit(Loopback(Dealer(1, fail)))
+    assert "total penalty" in capsys.readouterr().out
+
+
+async def test_a_later_visit_reuses_no_number_of_a_deal_whose_record_is_gone():
+    server = Loopback(Dealer())
+    await visit(server)
+    server.join()
+    shutil.rmtree(FOLDER / "records")
+    await visit(Loopback(Dealer(), server.port))
+    assert len({sample.match_id for sample in EvaluationFolder(FOLDER).samples()}) == 4
 
 
 async def test_a_server_that_ends_early_is_reported():

@@ -34,7 +34,7 @@ def _add_options(parser: ArgumentParser) -> None:
         "--deals",
         type=_count,
         metavar="N",
-        help="Leave after the round that reaches this many. Unset: stay until the server ends, or Ctrl-C.",
+        help="Leave after the round that reaches this many. Unset: stay for all the server's deals, or Ctrl-C.",
     )
 
 

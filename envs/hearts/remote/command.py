@@ -48,11 +48,13 @@ async def remote(spec: GameSpec[Any], config: Config[Any], options: Options) -> 
         if len(results.samples) > results.earlier:
             complete = not problem and visit.deals_played >= (visit.deals_due or 0)
             metrics = results.conclude(visit.deals_due, complete=complete)
+            results.show(metrics)
             if visit.deals_played:
                 await asyncio.to_thread(results.log_to_wandb, spec.run_name(env), metrics, prompts.hash)
-            results.show(metrics)
     if budget.exhausted:
         log.warning("max_cost is reached, with %.4g spent, so no further round was played.", budget.spent)
+    if results.unsaved:
+        raise SetupError(f"{problem or ''} {results.unsaved} The results are printed above.".lstrip())
     if problem and visit.deals_played:
         raise SetupError(f"{problem} The {visit.deals_played} finished deal(s) are kept.")
     if problem:

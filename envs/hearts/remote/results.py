@@ -8,6 +8,7 @@ from typing import Any
 
 from envs.cli.tables import print_results, print_table
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.disk import CannotWrite
 from envs.core.record import Record
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import Identity
@@ -37,6 +38,9 @@ class Results:
         self._began = time.monotonic()
         self._conduct = Ratios()
         self._weight_versions: dict[str, None] = {}
+        self._is_file_behind = False
+        # Why the results are not in the folder, where `conclude` could not save them.
+        self.unsaved: CannotWrite | None = None
         self.samples = folder.samples()
         self.earlier = len(self.samples)
 
@@ -52,10 +56,10 @@ class Results:
             self._weight_versions |= dict.fromkeys(version for call in record.calls for version in call.weight_versions)
         if record.finished or record.void:
             self.samples.append(sample_of(record))
-            self._folder.add_sample(self.samples[-1])
+            self._append(self.samples[-1])
 
     def conclude(self, deals_due: int | None, *, complete: bool) -> dict[str, Any]:
-        """The contents of metrics.json, saved. It takes seconds."""
+        """The contents of metrics.json, saved if the disk allows. It takes seconds."""
         extra = {
             "complete": complete,
             "weight_versions": list(self._weight_versions),
@@ -65,7 +69,12 @@ class Results:
         seconds = time.monotonic() - self._began
         metrics = metrics_of(self._identity, self.samples, scheduled=scheduled, seconds=seconds, extra=extra)
         metrics["results"]["all"] |= _totals(self.samples)
-        self._folder.write_metrics(metrics)
+        try:
+            # The file may lack some, or have been deleted.
+            self._folder.write_samples(self.samples)
+            self._folder.write_metrics(metrics)
+        except CannotWrite as error:
+            self.unsaved = error
         return metrics
 
     def show(self, metrics: dict[str, Any]) -> None:
@@ -85,10 +94,20 @@ class Results:
                 print(f"duck played {late} for late replies and {failed} for failed calls; {invalid} were invalid.")
             if late:
                 log.warning("These scores are partly duck's. Lower max_reply_tokens, or play fewer deals at once.")
-        print(f"Results and records: {self._folder.path}")
+        if not self.unsaved:
+            print(f"Results and records: {self._folder.path}")
 
     def log_to_wandb(self, name: str, metrics: dict[str, Any], prompts_hash: str) -> None:
         log_as_a_run(name, self._config, prompts_hash, metrics, self.samples)
+
+    def _append(self, sample: Sample) -> None:
+        if self._is_file_behind:
+            return
+        try:
+            self._folder.add_sample(sample)
+        except CannotWrite as error:
+            self._is_file_behind = True
+            log.warning("%s We play on, and try again when we leave.", error)
 
 
 def _totals(samples: Sequence[Sample]) -> dict[str, float | None]:

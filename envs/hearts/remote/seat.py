@@ -1,13 +1,14 @@
 """Our seat at a server's table: the deals in play, and a card for each of them by a deadline."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from envs.core.config.parts import POLICY
+from envs.core.failures import Failures
 from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
-from envs.core.reward import RewardFailures
 from envs.core.scoring import ScoreSheet
 from envs.core.seeds import match_seed
 from envs.core.tasks import cancel_all
@@ -40,7 +41,7 @@ class RemoteSeat:
         self._env: Any = runner.env
         self._public_config = models.config.public()
         self._prompts = runner.prompts
-        self._reward_failures = RewardFailures()
+        self._failures = Failures()
         self._folder = folder
         self._lineup = lineup
         self._on_end = on_end
@@ -48,6 +49,8 @@ class RemoteSeat:
         self._round_begins = _first_free_number(folder)
         self._deals: dict[int, RemoteDeal] = {}
         self._asking: set[asyncio.Task[None]] = set()
+        # Deals that are over, and wait for a moment in which the server expects nothing of us.
+        self._ended: deque[tuple[RemoteDeal, Ending]] = deque()
         # Deals that are over and being scored. A judge model must not hold up our answer to the server.
         self._scoring: list[asyncio.Task[None]] = []
 
@@ -84,23 +87,38 @@ class RemoteSeat:
         return [view.hand.index(self._deals[index].settle(view)) for index, view in views.items()]
 
     def finish(self, endings: Mapping[int, Ending]) -> None:
-        """End a round's deals, and score them in the background."""
+        """End a round's deals, and leave their scores and records to `catch_up`."""
         matching = endings.keys() == self._deals.keys()
         for index, ending in endings.items():
             if index in self._deals:
-                self._scoring.append(asyncio.create_task(self._finish(self._deals.pop(index), ending)))
+                self._ended.append((self._deals.pop(index), ending))
         if not matching:
             raise ServerFault("ended other deals than those in play")
         self._round_begins += max(endings) + 1
 
+    async def catch_up(self, until: float) -> None:
+        """Score and record ended deals, one at least, until that time on the event loop's clock."""
+        while self._ended:
+            self._score_next()
+            await asyncio.sleep(0)
+            if asyncio.get_running_loop().time() >= until:
+                return
+
     async def leave(self, end: End) -> None:
-        """Give the deals still in play this `end`, and wait for those that are being scored."""
+        """Score every deal that has ended, and give those still in play this `end`."""
+        while self._ended:
+            self._score_next()
         await cancel_all(self._asking)
+        # They begin before anything below can fail, or be cancelled.
+        await asyncio.sleep(0)
         for index in list(self._deals):
             self._on_end(self._deals.pop(index).end(end))
         for outcome in await asyncio.gather(*self._scoring, return_exceptions=True):
             if outcome:
                 raise outcome
+
+    def _score_next(self) -> None:
+        self._scoring.append(asyncio.create_task(self._finish(*self._ended.popleft())))
 
     def _new_deal(self, number: int, view: View) -> RemoteDeal:
         setup = self._setup(number, view)
@@ -110,7 +128,7 @@ class RemoteSeat:
 
     async def _finish(self, deal: RemoteDeal, ending: Ending) -> None:
         self._on_end(record := await deal.finish(ending))
-        self._reward_failures.note([record.end] if record.end else [])
+        self._failures.note([record.end] if record.end else [])
 
     def _setup(self, number: int, view: View) -> Setup:
         return Setup(
@@ -132,5 +150,7 @@ class RemoteSeat:
 
 def _first_free_number(folder: EvaluationFolder) -> int:
     """The number for our first deal, since a folder may hold the deals of earlier visits."""
-    numbers = [path.stem.removeprefix("remote-") for path in folder.path.glob("*/remote-*.jsonl")]
+    taken = [path.stem for path in folder.path.glob("*/remote-*.jsonl")]
+    # A result may have outlived its record.
+    numbers = [name.removeprefix("remote-") for name in (*taken, *(sample.match_id for sample in folder.samples()))]
     return 1 + max((int(number) for number in numbers if number.isdecimal()), default=-1)

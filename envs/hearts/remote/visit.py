@@ -25,6 +25,8 @@ from proxy.errors import SetupError
 log = logging.getLogger(__name__)
 
 _TICKS_A_ROUND = 51
+# The part of `reply_seconds` that may go to ended deals after each of our replies.
+_CATCH_UP_SHARE = 0.25
 _NOTICE_LENGTH = 2000
 _QUOTED_LENGTH = 200
 
@@ -74,7 +76,7 @@ class Visit:
             with closing(connection):
                 await self._exchange(connection)
         except ServerFault as fault:
-            if self._is_done() or (isinstance(fault, Closed) and self._is_between_rounds() and not self.deals_due):
+            if self._is_done():
                 return
             end = End(status="void", reason=f"The server at {options.address} {fault}{self._advice(fault)}")
             raise SetupError(end.reason) from None
@@ -91,6 +93,9 @@ class Visit:
                 self._finish_round(message, self._metadata)
             elif isinstance(message, str) and self._is_done():
                 return
+            else:
+                # Not straight after a round's results: its table follows, and must be acknowledged too.
+                await self._seat.catch_up(sent + _CATCH_UP_SHARE * self._options.reply_seconds)
             await asyncio.sleep(0)  # Calls that came too late wind down here.
             # The next message may have arrived while we were busy, and the server's clock runs from then.
             allowed = self._options.reply_seconds - (clock() - sent)
@@ -141,7 +146,11 @@ class Visit:
         if isinstance(fault, Closed) and self._ticks:
             return " mid-deal. It has stopped, or one of our replies took over a second: lower --reply_seconds."
         if isinstance(fault, Closed) and self.deals_played:
-            return f" after {self.deals_played} of {self.deals_due} deals."
+            of_due = f" of {self.deals_due}" if self.deals_due else ""
+            return (
+                f" after {self.deals_played}{of_due} deals. "
+                "It has stopped, or it dropped our seat for an acknowledgement that took over two seconds."
+            )
         if isinstance(fault, Silent) and self._ticks == _TICKS_A_ROUND:
             return " after the last card. Some versions of hearts-gym crash before they send the results: see its log."
         if isinstance(fault, Silent):
