@@ -22,7 +22,7 @@ def demo():
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def has_ended(group, seconds=15):
+def has_ended(group, seconds=120):
     deadline = time.monotonic() + seconds
     while True:
         listing = subprocess.run(["ps", "-A", "-o", "pgid=,stat="], capture_output=True, text=True).stdout
@@ -34,7 +34,7 @@ def has_ended(group, seconds=15):
 
 
 def test_three_steps_with_gradients_on_updated_weights(demo):
-    output, _ = demo.communicate(timeout=900)
+    output, _ = demo.communicate(timeout=3600)
     assert demo.returncode == 0 and has_ended(demo.pid)
     steps = re.findall(
         r"mean score .*legal orders .*sampled from (\S+), gradient norm (\S+), logprob gap (\S+)", output

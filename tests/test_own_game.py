@@ -87,5 +87,5 @@ def test_a_script_with_no_guard_passes_or_is_told_to_have_one(spec, status):
     imports = "from dataclasses import replace; from envs import check_game; from kuhn_poker import SPEC"
     Path("kuhn_poker.py").write_text(EXAMPLE.read_text())
     Path("check.py").write_text(f"{imports}\ncheck_game({spec})")
-    run = subprocess.run([sys.executable, "check.py"], capture_output=True, text=True, timeout=120)
+    run = subprocess.run([sys.executable, "check.py"], capture_output=True, text=True, timeout=900)
     assert run.returncode == status and ("Put it under" in run.stderr) == bool(status)

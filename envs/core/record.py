@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    ValidationError,
+    model_serializer,
+)
 
 from envs.core.game import Frame, Seat, Snapshot
 from envs.core.replies import Rejection
@@ -117,6 +125,11 @@ class Call(Stored):
         return self.reply_tokens or len(self.reply + (self.reasoning or "")) / 4
 
 
+def _without(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    fields.pop(name, None)
+    return fields
+
+
 class Move(Stored):
     """A seat's action, written as a reply, and what was wrong with the reply that it came from."""
 
@@ -125,6 +138,10 @@ class Move(Stored):
     faults: int
     rejected: tuple[Rejection, ...]
     talk: bool = False
+
+    @model_serializer(mode="wrap")
+    def _as_ever_unless_talk(self, write: SerializerFunctionWrapHandler) -> Any:
+        return write(self) if self.talk else _without("talk", write(self))
 
 
 class Step(Stored):
@@ -151,6 +168,10 @@ class Outcome(Stored):
     # None in a record from before it was counted.
     rejected_share: float | None = None
     out: bool = False
+
+    @model_serializer(mode="wrap")
+    def _as_it_was_stored(self, write: SerializerFunctionWrapHandler) -> Any:
+        return _without("rejected_share", write(self)) if self.rejected_share is None else write(self)
 
     def measures(self) -> dict[str, bool | float]:
         """Its figures, each under the name that its mean over matches is reported by."""

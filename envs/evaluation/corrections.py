@@ -89,6 +89,10 @@ def _may_be_read_otherwise(old: Identity, contents: Contents, _new: Identity) ->
     return False
 
 
+def _used_pokemon_s_facts(old: Identity, _contents: Contents, _new: Identity) -> bool:
+    return old.game == "pokemon" and any(player.get("bot") != "random" for player in old.players)
+
+
 CORRECTIONS = (
     Correction(
         "a policy whose tokenizer is known only from its server now gets the prompts and rows of training, "
@@ -110,8 +114,8 @@ CORRECTIONS = (
         _may_be_read_otherwise,
     ),
     Correction(
-        "Pokémon's prompts now take effectiveness from the simulator, and track health that changes unannounced",
-        lambda old, _contents, _new: old.game == "pokemon" and _has_a_model(old),
+        "Pokémon's prompts and bots now take their facts from the simulator, and its replies are read more carefully",
+        _used_pokemon_s_facts,
     ),
 )
 REVISION = len(CORRECTIONS)

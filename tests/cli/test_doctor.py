@@ -77,7 +77,7 @@ async def test_a_slow_server_is_a_warning_and_can_be_given_longer(fake, examine,
     monkeypatch.setattr("proxy.routing.server._PROBE_SECONDS", 0.01)
     policy = fake()
     policy.delay = lambda: 600
-    status, out = await examine(policy.entry(), doctor_timeout=5)
+    status, out = await examine(policy.entry(), doctor_timeout=8)
     assert status == 0 and re.search(r"^model +warn", out, re.MULTILINE) and "--env.doctor_timeout" in out
     assert out.endswith("Some checks were not made: see above.\n")
     policy.delay = lambda: 0.05

@@ -508,3 +508,11 @@ def test_garbage_yields_only_legal_orders(data, power):
     assert len(set(ordered)) == len(ordered)
     assert len(result.orders) <= position.orders_owed(power)
     assert all(r.reason and r.text.isprintable() and len(r.text) <= 60 for r in result.rejected)
+
+
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_loose_orders_that_the_next_line_takes_back_are_refused(cut_off):
+    reply = "F BRE - MAO\nOne idea:\nA PAR - BUR\nA MAR S A PAR - BUR\n\nNo, that loses Paris, so"
+    read = read_orders(reply, Position.opening(), "FRANCE", cut_off=cut_off)
+    assert [str(order) for order in read.orders] == ["F BRE - MAO"]
+    assert [rejection.reason for rejection in read.rejected] == ["taken back in the next line"] * 2

@@ -76,11 +76,12 @@ async def test_a_key_dies_with_its_match(front, client):
 
 
 async def test_a_reply_whose_client_left_is_not_reported_as_sent(front, client):
-    guest = Echo(delay=0.5)
+    guest = Echo(delay=600)
     with front.admit(guest) as key:
         patient = client.with_options(api_key=key, max_retries=0)
         with pytest.raises(openai.APITimeoutError):
-            await patient.chat.completions.create(model="X", messages=HELLO, timeout=0.1)
+            await patient.chat.completions.create(model="X", messages=HELLO, timeout=2)
+        guest.delay = 0
         await patient.chat.completions.create(model="X", messages=HELLO)
     assert guest.sent == 1
 

@@ -88,11 +88,11 @@ async def test_two_requests_that_extend_one_row_at_once_are_both_exact(policy, h
 
 
 async def test_a_reply_that_its_client_did_not_wait_for_is_not_trained(policy, harness):
-    policy.delay = lambda: 0.5
+    policy.fault = lambda body: "hang" if "abandoned" in policy.decode(body["prompt"]) else None
     command = harness("""
         first = say([], "first")
         try:
-            post({"model": "player", "messages": first + [{"role": "user", "content": "abandoned"}]}, timeout=0.1)
+            post({"model": "player", "messages": first + [{"role": "user", "content": "abandoned"}]}, timeout=2)
         except OSError:
             say(first, "second")
         score()
@@ -205,7 +205,7 @@ async def test_a_fault_makes_a_void_match_with_its_output_kept_and_nothing_left_
     """)
     policy.fault = lambda body: 400 if "doomed" in policy.decode(body["prompt"]) else None
     with pytest.raises(SetupError, match="Every cohort was dropped"):
-        await run(policy, command, match_timeout=2 if reason == "match_timeout" else 60)
+        await run(policy, command, match_timeout=5 if reason == "match_timeout" else 600)
     assert [reason in record.end.reason and record.void for record in records()] == [True, True]
     children = [re.search(r"child (\d+)", path.read_text())[1] for path in Path("harness_runs").glob("*/output.log")]
     assert len(children) == 2
@@ -232,7 +232,7 @@ async def test_64_harnesses_at_once_never_see_each_other_s_data(fake, harness):
         score(player=os.getpid())
     """
     command = harness(source, str(Path("arrived").absolute()))
-    sent = await run(policy, command, group_size=8, total_steps=8, max_num_workers=8, match_timeout=200)
+    sent = await run(policy, command, group_size=8, total_steps=8, max_num_workers=8, match_timeout=900)
     assert trained(sent) == sampled(policy) and len(records()) == 64
     for group in sent:
         for row, score in zip(group["tokens"], group["scores"], strict=True):
@@ -275,7 +275,7 @@ async def test_a_harness_that_gives_up_during_our_outage_is_not_scored(policy, h
     command = harness("""
         say([], "first")
         try:
-            post({"model": "player", "messages": [{"role": "user", "content": "slow"}]}, timeout=0.5)
+            post({"model": "player", "messages": [{"role": "user", "content": "slow"}]}, timeout=5)
         except OSError:
             time.sleep(0.3)
             score(player=-1)

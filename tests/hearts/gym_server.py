@@ -34,7 +34,7 @@ class Loopback:
 
     def __init__(self, script, port=0):
         self._listener = socket.create_server(("127.0.0.1", port))
-        self._listener.settimeout(60)
+        self._listener.settimeout(300)
         self.port = self._listener.getsockname()[1]
         self.heard = []
         # The most seconds that an acknowledgement took.

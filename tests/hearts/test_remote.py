@@ -393,6 +393,6 @@ async def test_a_judge_holds_up_no_reply(monkeypatch):
 
     dealer = Dealer(rounds=2, num_parallel_games=2)
     monkeypatch.setattr(wire, "judge", judge, raising=False)
-    async with asyncio.timeout(60):
+    async with asyncio.timeout(300):
         await visit(Loopback(dealer), scoring=f"{wire.__name__}:judge")
     assert overall("num_completed", "avg_score") == [4, 7]

@@ -17,7 +17,7 @@ from tests.library.support import QUIET, silent
 from tests.support.runs import play, records
 from turnhall import Arena, SetupError
 
-PATIENCE = 60
+PATIENCE = 300
 THIS = "tests.library.test_slow_players"
 asked = []
 

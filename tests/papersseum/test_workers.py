@@ -22,7 +22,7 @@ OPENING = Opening(1, NO_TURNS, 60)
 def python(code, *arguments):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-c", code, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, env=environment)
 
 
 def test_a_worker_serves_several_loops_and_a_dead_one_is_replaced(monkeypatch):

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from proxy.calls import Caller
 from proxy.errors import SetupError
-from tests.support.runs import play, records
+from tests.support.runs import play, records, until
 
 
 async def against(fake, rival, **entry):
@@ -80,7 +80,7 @@ async def test_a_new_key_in_the_file_is_picked_up(fake, pool_of):
     pool = await pool_of(endpoint.entry(api_key_file="key"), wants_ids=False)
     endpoint.key = "second"
     call = asyncio.create_task(pool.call(pool.replicas[0].probe_request(), Caller()))
-    await asyncio.sleep(0.3)
+    await until(lambda: pool.replicas[0].resting)
     assert not call.done()
     Path("key").write_text("second\n")
     assert (await call).retries == 1

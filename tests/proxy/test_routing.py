@@ -83,7 +83,8 @@ async def test_a_rate_limit_is_waited_out_however_often_it_comes(fake, pool_of):
 @pytest.mark.parametrize("fault", [500, 504, "cut", "malformed", "hang", "abort", 503, 429])
 async def test_a_failed_call_goes_to_the_other_replica(fake, pool_of, fault):
     bad, good = fake(), fake()
-    pool = await pool_of(bad.entry(timeout=1), good.entry())
+    pool = await pool_of(bad.entry(), good.entry())
+    pool.replicas[0].endpoint = pool.replicas[0].endpoint.model_copy(update={"timeout": 1})
     bad.fault = lambda body: fault
     served = await call(pool, caller=Caller(home=pool.replicas[0]))
     assert (served.replica, served.retries) == (good.url, 1)

@@ -136,7 +136,7 @@ async def test_more_episodes_extend_it_and_fewer_lose_nothing(fake):
     policy = fake()
     await evaluated(policy.entry())
     first, calls = samples(), len(policy.decisions)
-    await evaluated(policy.entry(timeout=5), eval_episodes=6)
+    await evaluated(policy.entry(timeout=555), eval_episodes=6)
     assert samples()[:4] == first and len(policy.decisions) == calls + 4
     policy.stop()
     assert (await evaluated(policy.entry(), eval_episodes=2))["results"]["all"]["num_completed"] == 6

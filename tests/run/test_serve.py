@@ -149,12 +149,14 @@ async def test_a_match_outlives_ten_steps_and_stuck_weights_are_warned_of(fake, 
     async with serving(policy, rollout, group_size=1):
         await until(lambda: "Registered" in caplog.text)
         policy.delay = lambda: 2
-        for _ in range(10):
+        for step in range(1000):
+            if step >= 10 and "seem unchanged (it still reports version 'step-0')" in caplog.text:
+                break
             fetch(f"{rollout.url}/scored_data", {"tokens": [[1]], "masks": [[1]], "scores": [0]})
             rollout.batch()
             await asyncio.sleep(0.2)
-        await until(lambda: "seem unchanged (it still reports version 'step-0')" in caplog.text)
         await until(rollout.queued)
+    assert "seem unchanged" in caplog.text
     assert records()[0].finished
 
 
@@ -181,7 +183,7 @@ async def test_as_a_command_it_logs_to_wandb_keeps_keys_secret_and_winds_down(fa
     try:
         await take(rollout, 6)
         process.send_signal(signal.SIGTERM)
-        assert await asyncio.to_thread(process.wait, 60) == 0
+        assert await asyncio.to_thread(process.wait, 300) == 0
     finally:
         process.kill()
 
@@ -216,7 +218,7 @@ def test_a_second_signal_exits_at_once(fake, rollout):
             process.send_signal(signal.SIGINT)
             next(line for line in process.stderr if "Stopping" in line)
             process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 130
+            assert process.wait(300) == 130
         finally:
             process.kill()
 

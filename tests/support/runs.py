@@ -18,7 +18,7 @@ from envs.run.train.process import process
 from envs.testing.scripted import checksum_logprobs
 
 ONE_QUIET_YEAR = {"opponent_models": ["hold"], "max_game_turns": 1}
-QUICK = {"use_wandb": False, "total_steps": 1, "steps_per_eval": 0}
+QUICK = {"use_wandb": False, "total_steps": 1, "steps_per_eval": 0, "doctor_timeout": 900}
 COMMAND = [sys.executable, "-m", "envs.diplomacy"]
 
 

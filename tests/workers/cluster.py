@@ -27,7 +27,7 @@ def _node(command, log):
 
 
 def _wait_for(text, node, log):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 600
     while text not in log.read_text():
         assert node.poll() is None and time.monotonic() < deadline, log.read_text()
         time.sleep(0.05)

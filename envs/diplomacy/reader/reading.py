@@ -1,5 +1,6 @@
 """From a reply to legal orders, with a reason for everything that is refused."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +18,8 @@ LONGEST_ANSWER = 100_000
 
 TOO_LONG = "the reply is too long to read"
 _QUOTED = 60
+_WITHDRAWAL = re.compile(r"[\s*_]{0,8}((actually|wait|hmm)[,.!]? )?(no[,.!]|scratch that|never mind)", re.IGNORECASE)
+_WITHDRAWN = "taken back in the next line"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +77,16 @@ def _attempted(answer: str, power: str, *, building: bool, cut_off: bool) -> lis
     for candidate in answers(answer, power, cut=cut_off):
         if (unclear or begun is not None) and not candidate.in_block:
             break
-        found = [
-            attempt
-            for line in candidate.lines
-            for attempt in _line_attempts(line, Setting(power, building, candidate.in_block, line.cut), cut_off)
-        ]
+        found: list[Attempt] = []
+        run_began = 0  # where in `found` the latest run of lines with orders begins
+        for line in candidate.lines:
+            if not candidate.in_block and _WITHDRAWAL.match(line.words):
+                found[run_began:] = [Attempt(attempt.text, reason=_WITHDRAWN) for attempt in found[run_began:]]
+                run_began = len(found)
+            more = _line_attempts(line, Setting(power, building, candidate.in_block, line.cut), cut_off)
+            found += more
+            if line.words.strip() and not more:
+                run_began = len(found)
         is_answer = any(attempt.reason != UNCLEAR for attempt in found)
         is_cut = candidate.unfinished or (is_answer and any(line.cut or line.broken for line in candidate.lines))
         if cut_off and is_cut and not begun:
