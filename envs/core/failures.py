@@ -14,14 +14,21 @@ class Failures:
     def __init__(self) -> None:
         self._in_a_row = 0
 
-    def note(self, ends: Sequence[End]) -> None:
-        """Count a cohort or a match, by its ends. Raises SetupError once going on would only waste calls."""
+    @property
+    def are_many(self) -> bool:
+        return self._in_a_row >= FAILURES_TO_STOP
+
+    def note(self, ends: Sequence[End], *, others_in_play: bool = False) -> None:
+        """Count a cohort or a match, by its ends. Raises SetupError once going on would only waste calls.
+
+        Those that the game fails end first, so it is not blamed while there are `others_in_play`.
+        """
         failed = next((end for end in ends if end.reward_failed or end.game_failed), None)
         if failed is None:
             self._in_a_row = 0 if any(end.status == "finished" for end in ends) else self._in_a_row
             return
         self._in_a_row += 1
-        if self._in_a_row < FAILURES_TO_STOP:
+        if not self.are_many or (failed.game_failed and others_in_play):
             return
         last = f"the last {self._in_a_row} cohorts or matches"
         if failed.game_failed:

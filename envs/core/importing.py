@@ -7,6 +7,7 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ def code_digest(function: object) -> str | None:
     It covers the whole module, with the constants and helpers there. A script or a notebook holds much else, and so
     there it covers the function alone.
     """
+    bound = [*function.args, *function.keywords.values()] if isinstance(function, partial) else []
     function = getattr(function, "func", function)
     owner: Any = function if inspect.isroutine(function) else type(function)
     module = inspect.getmodule(owner)
@@ -55,4 +57,5 @@ def code_digest(function: object) -> str | None:
         code = ast.unparse(ast.parse(textwrap.dedent(source)))
     except (OSError, TypeError, SyntaxError):
         return None
+    code += repr([each for each in bound if isinstance(each, str | int | float)])  # A partial's arguments.
     return hashlib.sha256(code.encode()).hexdigest()[:16]

@@ -157,6 +157,12 @@ class EvaluationFolder:
                 f"{path} is damaged. Run that evaluation again, to make it anew from its records."
             ) from None
 
+    def finished_samples(self) -> dict[str, Sample]:
+        """By match id. A damaged file has none, and is made anew from the records."""
+        with suppress(SetupError):
+            return {sample.match_id: sample for sample in self.samples() if sample.status == "finished"}
+        return {}
+
     def is_complete(self) -> bool:
         summary = self._summary()
         return summary.complete and summary.num_scheduled == len(self.samples())

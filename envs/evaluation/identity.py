@@ -69,7 +69,8 @@ def identity_of(
             facts |= {"max_reply_tokens": entry["max_reply_tokens"] or env["max_reply_tokens"]}
             if stated := {part: value for part, value in entry["family"].items() if value not in (None, [])}:
                 facts["family"] = stated
-            if entry["model_name"] == UNNAMED_MODEL:
+            # An inline opponent's name holds its URL, but not what a variable in that stands for.
+            if entry["model_name"] == UNNAMED_MODEL or "$" in name.partition("@")[2]:
                 facts["base_url"] = entry["base_url"]
         if name == POLICY:
             facts |= {key: env[key] for key in ("tokenizer_name", "max_token_length", "transcript", "checkpoint_step")}

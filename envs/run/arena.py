@@ -229,7 +229,7 @@ class Arena:
         A void match is not played again: its caller sees the reason, and may be waiting to fill a batch.
         """
         result = await self._open.assembly.play_cohort(setups, models, _encode_episodes, repeat=False)
-        self._failures.note(result.ends)
+        self._failures.note(result.ends, others_in_play=len(self._open.tasks) > 1)
         return result.encoded.items
 
     @property

@@ -1,6 +1,7 @@
 """Credit assignment: from a cohort's records to rows with scores and advantages."""
 
 import math
+import statistics
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -77,9 +78,13 @@ class ToGo:
         route = next(match for match in self._matches if turn in match.places)
         elapsed = route.elapsed[at := route.places[turn]]
         earlier = route.turns[bisect_left(route.elapsed, elapsed) : at + 1][::-1]
-        in_play = [match for match in self._matches if match.elapsed[-1:] >= [elapsed]]
+        # One whose last step came just before says nothing of this turn, and so scores as the others do.
+        just_ended = [match for match in self._matches if turn not in match.places and match.turns[-1] in earlier]
+        in_play = [match for match in self._matches if match.elapsed[-1] >= elapsed and match not in just_ended]
         shared = next((each for each in earlier if all(each in match.places for match in in_play)), None)
-        return [match.score_from(turn, earlier, shared, elapsed) for match in self._matches]
+        scores = {match: match.score_from(turn, earlier, shared, elapsed) for match in in_play}
+        scores |= dict.fromkeys(just_ended, round(statistics.fmean(scores.values()), DECIMALS - 2))
+        return [scores.get(match, 0.0) for match in self._matches]
 
 
 class _Course:

@@ -1,11 +1,16 @@
 """Configs as people write them, Atropos's among them."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import Enum
 from pathlib import Path
+from typing import Any, Literal
 
 import atroposlib
 import pytest
 from atroposlib.envs.base import BaseEnvConfig
 from atroposlib.envs.server_handling.server_baseline import APIServerConfig
+from pydantic import create_model
 from ruamel.yaml import YAML
 
 from envs import SetupError
@@ -175,6 +180,7 @@ def test_text_for_a_server_or_a_template_keeps_its_spaces():
             "env: {chat_template_kwargs: {a: On, b: 'no', c: 1.50, d: None}}",
             {"a": True, "b": "no", "c": 1.5, "d": None},
         ),
+        ("env: {chat_template_kwargs: {add_bos_token: false, end_token: 7}}", {"add_bos_token": False, "end_token": 7}),
         ("env: {chat_template_kwargs: {stop: [no, 7], day: 2026-01-02}}", {"stop": ["no", 7], "day": "2026-01-02"}),
     ],
 )
@@ -189,11 +195,12 @@ def test_keys_and_names_are_never_numbers(text):
     config = load(
         f"env:\n  wandb_name: {text}\n  opponent_pool:\n  - {text}\n  eval_opponents:\n  - {text}\n"
         f"models:\n  {text}:\n    base_url: http://h\n    model_name: {text}\n    api_key: {text}\n"
-        f"    headers:\n      X-Id: {text}\n    extra_body:\n      token: {text}\n"
+        f"    headers:\n      X-Id: {text}\n    extra_body:\n      api_key: {text}\n"
     )
     (entry,) = config.models[text]
     names = config.env.wandb_name, *config.env.training_opponents, *config.env.eval_opponents[text], entry.model_name
-    assert {*names, entry.read_key(), entry.headers["X-Id"].get_secret_value(), entry.extra_body["token"]} == {text}
+    assert {*names, entry.read_key(), entry.headers["X-Id"].get_secret_value()} == {text}
+    assert entry.extra_body["api_key"] == (True if text == "true" else text)
 
 
 def test_numbers_none_and_merges_keep_their_meaning():
@@ -235,6 +242,7 @@ def test_a_harness_s_command_stays_as_typed():
     [
         ("openai: {base_url: 'http://h', api_key: '${NO_SUCH}'}", r"openai\[0\].api_key: .* NO_SUCH is empty or unset"),
         ("env: {game_logs_dir: $NO_SUCH/logs}", "env.game_logs_dir: .* NO_SUCH is empty or unset"),
+        ("env: {game_logs_dir: '${NO_SUCH:-x}/logs'}", "with no default"),
         ("openai: {base_url: 'http://h', sampling: {seed: 42}}", "drawn from env.seed"),
         ("env: {chat_template_kwargs: {enable_thinking: maybe}}", "valid boolean"),
         ("a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(12)), "values"),
@@ -249,3 +257,26 @@ def test_what_cannot_be_meant_names_its_fix(content, message):
 def test_atropos_s_example_configs_load():
     paths = list(Path(atroposlib.__file__).parents[1].glob("example_trainer/configs/*.yaml"))
     assert paths and all(ConfigSource(SPEC, path).load().config.env.group_size == 8 for path in paths)
+
+
+Mode = Enum("Mode", {"OFF": "off", "ON": "on"})
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "meant"),
+    [
+        (Mode, "off", Mode.OFF),
+        (Mapping[str, str], "{norway: NO}", {"norway": "NO"}),
+        (str | int, "no", "no"),
+        (int | str, "7", 7),
+        (list, "[1]", [1]),
+        (tuple[()], "[]", ()),
+        (tuple[str, Any], "[a, 3]", ("a", 3)),
+        (Literal[1, 2], "1", 1),
+        (str, "None", "None"),
+    ],
+)
+def test_a_game_s_own_setting_of_any_type(kind, typed, meant):
+    spec = replace(SPEC, config=create_model("Own", __base__=SPEC.config, end_token=(kind, ...)))
+    Path("config.yaml").write_text(f"env:\n  end_token: {typed}")
+    assert ConfigSource(spec, Path("config.yaml")).load().config.env.end_token == meant

@@ -68,3 +68,8 @@ async def test_with_only_survival_scored_no_retreat_has_an_advantage(fake):
     assert {record.outcomes["FRANCE"].score for record in records()} == {0.6}
     assert any(call.turn.endswith("R") for record in records() for call in record.calls)
     assert all(len(set(group["scores"])) == 1 for group in sent)
+
+
+def test_a_sibling_that_has_just_ended_brings_no_earlier_gain_back():
+    cohort = [match_of([("spring", 0, 3), ("fall", 0, 0)]), match_of([("spring", 0, 0), ("fall", 0, 0)])]
+    assert ToGo([*cohort, match_of([("spring", 0, 0)])], "A", 1).scores_at("fall") == [0, 0, 0]

@@ -516,3 +516,16 @@ def test_loose_orders_that_the_next_line_takes_back_are_refused(cut_off):
     read = read_orders(reply, Position.opening(), "FRANCE", cut_off=cut_off)
     assert [str(order) for order in read.orders] == ["F BRE - MAO"]
     assert [rejection.reason for rejection in read.rejected] == ["taken back in the next line"] * 2
+
+
+@pytest.mark.parametrize("form", ["<orders>\n{}\nA PAR - BUR\n</orders>", "{}\nA PAR - BUR", "{} A PAR - BUR"])
+@pytest.mark.parametrize(
+    "heading", ["My choices:", "Here are my choices:", "My analysis suggests:", "That gives us:", "France proposes:"]
+)
+def test_a_power_s_own_heading_is_no_quotation(form, heading):
+    assert read(form.format(heading), OPENING) == (["A PAR - BUR"], [])
+
+
+def test_what_a_block_lists_as_an_option_is_rejected_and_not_dropped():
+    orders, reasons = read("<orders>\nF BRE H\nOptions:\nA PAR - BUR\n</orders>", OPENING)
+    assert orders == ["F BRE H"] and len(reasons) == 1

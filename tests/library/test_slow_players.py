@@ -191,8 +191,8 @@ async def test_it_is_tried_again_on_the_same_record(fake):
 
 async def test_a_cohort_that_it_cannot_score_is_dropped_counted_and_never_played_again(fake, caplog):
     sent = await play(fake().entry(), scoring=f"{THIS}:fails_in_cohort_1", total_steps=3)
-    assert sorted(group["group_overrides"]["cohort_id"][-1] for group in sent) == ["0", "2"]
-    assert len(records()) == 12 and [r.end.reward_failed for r in records() if r.void] == [True]
+    assert sorted(group["group_overrides"]["cohort_id"][-1] for group in sent) == ["0", "2", "3"]
+    assert len(records()) == 16 and [r.end.reward_failed for r in records() if r.void] == [True]
     assert max(Counter(asked).values()) == reward.ATTEMPTS and "cohorts unscored 1" in caplog.text
     async with Arena("diplomacy", {"env": QUIET}, reward=fails_in_cohort_1) as arena:
         whole, dropped = [await arena.cohort(silent) for _ in range(2)]

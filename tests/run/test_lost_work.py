@@ -1,6 +1,8 @@
 """A game that raises, and a cohort that is lost, cost no more than they must."""
 
 import sys
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,9 @@ from envs.diplomacy.game import Diplomacy
 from envs.diplomacy.spec import SPEC
 from tests.run.test_evaluate import evaluated
 from tests.run.test_serve import serving, take
-from tests.support.runs import play, records
+from tests.support.runs import ONE_QUIET_YEAR, play, records
 from tests.support.servers import RolloutServer
+from turnhall import Arena
 
 
 def breaks(monkeypatch, method, when):
@@ -42,8 +45,25 @@ async def test_many_in_a_row_stop_a_run_and_an_evaluation(fake, monkeypatch):
     with pytest.raises(SetupError, match=r"The game failed in the last 5.*the engine broke"):
         await play(fake().entry(), total_steps=100, max_num_workers=1, group_size=1)
     assert [record.void for record in records()] == [True] * 2 * FAILURES_TO_STOP
-    with pytest.raises(SetupError, match="The game failed"):
-        await evaluated(policy="hold", eval_episodes=100)
+    assert not (await evaluated(policy="hold", eval_episodes=100))["complete"]
+
+
+async def test_a_game_that_fails_at_once_on_some_seeds_stops_nothing(fake, monkeypatch):
+    breaks(monkeypatch, "frame", lambda count: count <= 16)
+    assert len(await play(fake().entry(), total_steps=24, group_size=1, max_num_workers=24)) == 24
+
+
+async def test_a_partial_s_arguments_are_part_of_a_reward():
+    for worth in (1, 100):
+        async with Arena(
+            "diplomacy", {"env": ONE_QUIET_YEAR | {"policy": "hold"}}, reward=partial(constant, worth)
+        ) as arena:
+            with pytest.raises(SetupError, match="was edited") if worth == 100 else nullcontext():
+                await arena.evaluate(folder="eval")
+
+
+def constant(worth, record, seat):
+    return worth
 
 
 async def test_a_lost_cohort_s_siblings_stop_and_process_plays_another(fake):

@@ -46,7 +46,7 @@ async def test_a_full_disk_of_records_loses_no_example_and_leaves_records_that_o
     examples = await play((), policy="dumbbot", imitation_top=0.5, total_steps=5, transcript="fresh")
     assert len({example["match_id"] for example in examples}) == 10
     assert caplog.text.count("Cannot write game_logs: No space left on device") == 1
-    assert 0 < sum(record.finished for record in records()) < 20 or not records()[0].end
+    assert 0 < len(records()) <= 20 and not all(record.finished for record in records())
 
 
 async def test_a_full_disk_of_groups_stops_the_run_and_leaves_whole_lines(fake, fill_up):
@@ -69,6 +69,9 @@ async def test_an_evaluation_whose_folder_is_deleted_keeps_every_result(fake, ca
     metrics = await evaluated(policy.entry(), max_eval_workers=1)
     assert metrics["complete"] and len(samples()) == 4 and Path("eval/evaluation.json").is_file()
     assert "eval is made anew" in caplog.text
+    before = samples()
+    policy.stop()
+    assert (await evaluated(policy.entry()))["complete"] and samples() == before
 
 
 async def test_serve_trains_and_evaluates_on_where_its_side_outputs_are_gone(fake, rollout, caplog):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import AliasChoices, BaseModel, SecretStr
+from pydantic import AliasChoices, BaseModel, JsonValue, SecretStr
 
 from envs.core.config.yaml_text import Bare
 from proxy.errors import SetupError
@@ -41,12 +41,13 @@ def as_meant(value: Any, annotation: Any, name: str = "") -> Any:
         return value
     text = str(value)
     words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
-    if text == "None" and name and "none" not in words:
+    may_be_text = type(None) not in kinds and any(kind in (str, Any) for kind in kinds)
+    if text == "None" and name and not ("none" in words or may_be_text):
         return None
-    if _takes_only_text(kinds) or is_secret(name, text):
+    if _takes_only_text(kinds) or is_secret(name, value.meaning):
         return text
     # In a list, such as one of stop strings, `no` is a word.
-    return _WORDS.get(text.lower(), value.meaning) if name and not words else value.meaning
+    return _WORDS.get(text.lower(), value.meaning) if name and JsonValue in kinds else value.meaning
 
 
 def fill_in(section: dict[str, Any], model: type[BaseModel], place: Place) -> dict[Place, Any]:
@@ -55,7 +56,7 @@ def fill_in(section: dict[str, Any], model: type[BaseModel], place: Place) -> di
     for name, value in section.items():
         kinds = {*_leaves(_type_of(name, [model]))}
         is_location = Path in kinds or bool(_LOCATIONS.search(name))
-        if is_location or SecretStr in kinds or name == "extra_body":
+        if is_location or SecretStr in kinds or is_secret(name, value) or name == "extra_body":
             label = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in (*place, name))[1:]
             filled = _filled(value, label, is_location=is_location, is_wanted=name != "extra_body")
             if filled != value:
@@ -84,6 +85,8 @@ def _filled(value: Any, label: str, *, is_location: bool, is_wanted: bool = True
             raise SetupError(f"{label}: the environment variable {braced or bare} is empty or unset. Set it.")
         return os.environ[braced or bare]
 
+    if "${" in _VARIABLE.sub(" ", value):
+        raise SetupError(f"{label}: a variable is written as ${{NAME}}, with no default. Set it in the environment.")
     return _VARIABLE.sub(look_up, value)
 
 
@@ -104,23 +107,24 @@ def _is_model(kind: Any) -> bool:
 
 
 def _type_of_items(kinds: list[Any]) -> Any:
-    """The type of a list's items. A list may also stand for a mapping's values."""
+    """The type of a list's items, or Any where they differ. A list may also stand for a mapping's values."""
     for kind in kinds:
-        if get_origin(kind) in (tuple, list, set, frozenset, dict):
-            return get_args(kind)[get_origin(kind) is dict]
-    return Any
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin is dict and arguments:
+            return arguments[1]
+        if origin in (tuple, list, set, frozenset) and arguments and arguments[1:] in ((), (...,)):
+            return arguments[0]
+    return JsonValue if JsonValue in kinds else Any
 
 
 def _type_of(key: str, kinds: list[Any]) -> Any:
     for kind in kinds:
         if _is_model(kind):
             field = setting_names(kind).get(key)
-            return kind.model_fields[field].annotation if field else Any
-        if get_origin(kind) is dict:
-            return get_args(kind)[1]
+            return kind.model_fields[field].annotation if field else JsonValue
         if get_origin(kind) in (tuple, list):  # One item may stand for a list.
-            return _type_of(key, list(_alternatives(get_args(kind)[0])))
-    return Any
+            return _type_of(key, list(_alternatives(_type_of_items([kind]))))
+    return _type_of_items(kinds)
 
 
 def _leaves(annotation: Any) -> Iterator[Any]:

@@ -74,7 +74,9 @@ class ConfigSource:
             config: Config[EnvConfig] = schema.model_validate(raw)
         except ValidationError as error:
             raise SetupError("\n".join(self._explain(problem) for problem in error.errors())) from None
-        config._typed = {} if config.slurm else typed
+        # Slurm's hosts take the place of the policy's own entries.
+        by_slurm = config.slurm and bool(config.openai) and bool(slurm_urls())
+        config._typed = {at: text for at, text in typed.items() if not (by_slurm and at[0] == "openai")}
         notices += _hidden_settings(self.spec, config)
         config = config.model_copy(update={"env": for_core(config.env)})
         config = config.model_copy(update={"openai": _policy_replicas(config, notices)})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from envs.diplomacy.reader import loose_json
 from envs.diplomacy.reader.json_orders import names_orders, order_texts
 from envs.diplomacy.reader.loose_json import Group, Text
-from envs.diplomacy.reader.phrases import REPORTS
+from envs.diplomacy.reader.phrases import reports
 
 _OPENS = re.compile(
     r"<(?P<tag>(?:final_)?(?:orders|answer))(?: [^<>\n]{0,40})?>"
@@ -23,7 +23,6 @@ _ANSWER_HEADING = re.compile(r"\b(?:orders|answer|pars\w+ output|final (?:moves|
 _NOT_CHOSEN = re.compile(
     r"\b(?:options|option \w\b|alternat|consider|reject|avoid|not\b|never|if\b|possib|candidate|draft|legal"
     r"|example|next (?:turn|year|season)|previous|last\b|likely|expect|predict|could|might|may\b)|n['’]t"
-    rf"|{REPORTS.pattern}"
 )
 _COMMENTARY = re.compile(r"\b(?:why|reason|rationale|expla[ni]|analysis|notes?\b|justif)")
 
@@ -67,15 +66,15 @@ def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iter
             block = iter(()) if opening["aside"] else _declaring(inner, declared)
             if opening["tag"] and not closing:
                 block = (replace(answer, unfinished=True) for answer in block)
-        if declared or not _NOT_CHOSEN.search(_heading(before.rstrip().rpartition("\n")[2])):
+        if declared or not _is_not_chosen(_heading(before.rstrip().rpartition("\n")[2]), power):
             blocks.append(block)
     if blocks and not declared:  # a fence may be a draft of the "Final orders:" after it
-        after = _sections(_lines(Text(text[at:], cut)))[1:]
+        after = _sections(_lines(Text(text[at:], cut)), power, in_block=depth > 0)[1:]
         blocks += [iter([Answer(section, in_block=depth > 0)]) for section in after]
     for block in reversed(blocks):
         yield from block
     plain = _lines(Text("\n".join([*outside, text[at:]]), cut))
-    for section in reversed(_sections(plain)):
+    for section in reversed(_sections(plain, power, in_block=depth > 0)):
         yield Answer(section, in_block=depth > 0)
 
 
@@ -99,8 +98,15 @@ def _heading(line: str) -> str:
     return _CLAUSE_BREAK.split(line)[-1].lower()
 
 
-def _sections(lines: list[Text]) -> list[list[Text]]:
-    """Plain lines, split at each heading such as "Orders:", less the lists under such as "Options:"."""
+def _is_not_chosen(title: str, power: str) -> bool:
+    return bool(_NOT_CHOSEN.search(title)) or reports(title, power)
+
+
+def _sections(lines: list[Text], power: str, *, in_block: bool) -> list[list[Text]]:
+    """Plain lines, split at each heading such as "Orders:", less the lists under such as "Options:".
+
+    In a block, such a list stays, marked as passed over.
+    """
     sections: list[list[Text]] = [[]]
     skipped: int | None = None  # how many lines of a list have been left out, while in one
     for line in lines:
@@ -110,7 +116,7 @@ def _sections(lines: list[Text]) -> list[list[Text]]:
         if not title:
             if skipped is not None:
                 skipped = skipped + 1 if line.words.strip() else None if skipped else 0
-        elif _NOT_CHOSEN.search(title) or (len(sections) > 1 and _COMMENTARY.search(title)):
+        elif _is_not_chosen(title, power) or (len(sections) > 1 and _COMMENTARY.search(title)):
             skipped = 0 if heading else skipped
         elif _ANSWER_HEADING.search(title):
             sections.append([])
@@ -119,4 +125,6 @@ def _sections(lines: list[Text]) -> list[list[Text]]:
             skipped = None
         if skipped is None or (heading and not heading.rstrip("*_ ").endswith(":")):
             sections[-1].append(line)
+        elif in_block:
+            sections[-1].append(replace(line, passed_over=True))
     return sections

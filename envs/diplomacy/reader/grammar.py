@@ -288,7 +288,7 @@ def _past_quotation(label: re.Match[str], tokens: list[Token], line: str, settin
     """The token after a label, and after whatever it only quotes or reports."""
     at, after = label.end(), tokens[label.end() - 1].end
     words, quoted = line[tokens[max(0, label.start() - 1)].start : after], phrases.QUOTED.match(line, after)
-    if not phrases.REPORTS.search(words):
+    if not phrases.reports(words, setting.power):
         is_prose = not setting.in_block and "x" in label[0] and not phrases.CLAIMS.search(words)
         if not (quoted and is_prose):
             return at

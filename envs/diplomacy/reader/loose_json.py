@@ -25,6 +25,7 @@ class Text:
     words: str
     cut: bool = False
     broken: bool = False  # it was a string, and lacks its closing quote
+    passed_over: bool = False  # it is listed as an option or a quotation
 
 
 @dataclass(slots=True)

@@ -104,6 +104,8 @@ def _line_attempts(line: Text, setting: Setting, cut_off: bool) -> Sequence[Atte
     if line.broken:
         return [Attempt(line.words, reason=CUT_SHORT)] if line.words.strip() else []
     found = attempts(line.words, setting)
+    if line.passed_over:
+        return [Attempt(attempt.text, reason=UNCLEAR) for attempt in found]
     # Whatever the line says so far, its next word could have changed or withdrawn it.
     if cut_off and line.cut and (found or begins_an_order(line.words)):
         return [Attempt(line.words, reason=CUT_SHORT)]

@@ -73,7 +73,8 @@ class Evaluation:
         self._void_before: set[str] = set()
         # Where fewer episodes are asked for than before, those beyond stay if they are finished, and are not played.
         asked = sum(1 for _ in eval_setups(spec, config, config.env.eval_episodes, prompts_hash))
-        finished = [self._has_finished(setup) for setup in self._setups]
+        listed = folder.finished_samples() if folder else {}
+        finished = [self._is_only_listed(setup, listed) or self._has_finished(setup) for setup in self._setups]
         self._to_play = deque(setup for setup, done in zip(self._setups[:asked], finished, strict=False) if not done)
         self._setups = [setup for at, setup in enumerate(self._setups) if at < asked or finished[at]]
 
@@ -106,7 +107,8 @@ class Evaluation:
                     if self._folder:
                         self._folder.add_sample(evaluated.sample)
                     on_match()
-                    self._failures.note([evaluated.end])
+                    if not evaluated.end.game_failed:  # Those count among the voids.
+                        self._failures.note([evaluated.end])
 
         # Void matches end first, so those still in play may yet show that it is worth going on.
         while self._may_go_on():
@@ -147,6 +149,15 @@ class Evaluation:
             self._folder.check_played_alike(self.identity)
             self._folder.begin(self.identity, self._config.public())
             self._folder.write_samples(self.samples)
+
+    def _is_only_listed(self, setup: Setup, listed: Mapping[str, Sample]) -> bool:
+        """Whether this match has a result, though its record was lost. If so that is kept, and its cost counts."""
+        for attempt in (setup, setup.again()):
+            if self._folder and attempt.match_id in listed and not self._folder.record_path(attempt).exists():
+                self._samples[setup.match_id] = sample = listed[attempt.match_id]
+                self._spent_before += sample.measures.get("avg_cost", 0)
+                return True
+        return False
 
     def _has_finished(self, setup: Setup) -> bool:
         """Whether the folder holds this match finished. If so its sample is kept, and in any case its cost counts.

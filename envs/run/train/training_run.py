@@ -169,7 +169,7 @@ class TrainingRun:
     def _may_succeed(self) -> bool:
         """Whether a new cohort stands a chance. One that does not would only pay its opponents."""
         policy = self.pools.current.by_name.get(POLICY)
-        if self._in_play and policy and not policy.sampler.backends:
+        if self._in_play and (self._failures.are_many or (policy and not policy.sampler.backends)):
             return False
         return self._pause.admits(len(self._in_play))
 
@@ -209,7 +209,7 @@ class TrainingRun:
             self._pause.note(result)
         self.step = sink.step
         for task in ended:
-            self._failures.note(task.result().ends)
+            self._failures.note(task.result().ends, others_in_play=bool(self._in_play))
 
     def _show(self, sink: Sink[Any]) -> None:
         """Work out what holds the run back, and update the report."""
