@@ -86,11 +86,20 @@ async def test_an_evaluation_whose_matches_are_all_void_stops(fake, caplog):
     assert "The evaluation stops" in caplog.text
 
 
-async def test_an_answered_call_lets_one_trial_through_and_no_more(fake, rollout, caplog):
-    policy = fake()
-    policy.fault = lambda body: 400 if len(body["prompt"]) > 3 and body["seed"] % 8 else None
+async def test_an_answered_call_lets_one_trial_through_and_no_more(fake, rollout, caplog, monkeypatch):
+    monkeypatch.setattr("envs.run.train.pause._TRIAL_SECONDS", 600)
+    policy, refused = fake(), set()
+
+    def fault(body):
+        """Only the pause's own tries, which take the next seed, are answered."""
+        if len(body["prompt"]) > 3 and body["seed"] - 1 not in refused:
+            refused.add(body["seed"])
+            return 400
+        return None
+
+    policy.fault = fault
     rollout.register_trainer(batch_size=4)
-    async with serving(policy, rollout, max_num_workers=1, max_game_turns=5):
+    async with serving(policy, rollout, max_num_workers=1):
         await until(lambda: caplog.text.count("one cohort will be tried") == 2)
         await asyncio.sleep(1)
     assert caplog.text.count("is dropped") == DROPS_TO_PAUSE + 1 and "The run goes on" not in caplog.text

@@ -21,8 +21,9 @@ GOES_ON = re.compile(
     r"(?:push|enter|invad|invasion|captur|seiz|advanc|strik|assault|offensive"
     r"|head(?:s|ing)|driv|occup|conquer|tak(?:e|ing)(?! no ))"
     r"|[\s,(]{1,3}(?:(?:as|so|while) it|which|that) (?:(?:is|will|can) )?(?:attack|mov|go|sail|march)"
-    r"|\s{1,3}to (?!stay|remain|defend|protect|keep|guard|safeguard|secure|shield|cover|prevent|stop|block|deter|avoid|counter"
-    r"|resist|ensure|maintain|retain|strengthen|reinforce|bolster|fortify|solidify|help (?:it )?(?:defend|hold)|be )",
+    r"|\s{1,3}to (?!stay|remain|defend|protect|keep|guard|safeguard|secure|shield|cover|prevent|stop|block|deter"
+    r"|avoid|counter|resist|ensure|maintain|retain|strengthen|reinforce|bolster|fortify|solidify"
+    r"|help (?:it )?(?:defend|hold)|be )",
     re.IGNORECASE,
 )
 
