@@ -36,6 +36,7 @@ def sandbox():
             # `ray start` posts one report even so. Nothing listens there, in the namespace's own loopback.
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_worker_niceness": "0",  # Or they starve on a busy machine.
             "HF_HOME": HF_HOME,
             "HF_HUB_OFFLINE": "1",
         }

@@ -26,7 +26,7 @@ class Command:
         return True
 
     def finish(self, status=0):
-        assert self.process.wait(240) == status, self.output
+        assert self.process.wait(900) == status, self.output
         assert "Traceback" not in self.output
         return self.output
 

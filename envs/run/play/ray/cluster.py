@@ -35,6 +35,8 @@ def connected(env: WorkerSettings) -> Iterator[Any]:
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # Or a call that comes after the shutdown would start a default Ray.
     if not env.ray_address:
         os.environ.update(_KEEP_TO_THIS_MACHINE)
+        # Ray lowers its workers' priority, and on a busy machine they then hardly run.
+        os.environ.setdefault("RAY_worker_niceness", "0")
     ray = import_extra("ray", "ray", "env.workers")
     with ExitStack() as stack:
         stack.callback(ray.shutdown)

@@ -24,7 +24,7 @@ from proxy.routing.pool import Pool
 log = logging.getLogger(__name__)
 
 SILENCE_SECONDS = 60.0
-_PLACING_SECONDS = 60
+_PLACING_SECONDS = 180
 # A worker that starts may install a simulator or load a model.
 _STARTING_SECONDS = 900
 _RESTART_PAUSE_SECONDS = 5
