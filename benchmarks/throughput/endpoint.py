@@ -24,7 +24,7 @@ class SlottedEndpoint(FakeEndpoint):
         self._slots, rng = asyncio.Semaphore(slots), random.Random(0)
         self.calls = []
         super().__init__(keep=False, reply=play_from_menu if moving else hold_everything)
-        self._pieces = [self.decode([token]) for token in range(len(self._tokenizer))]
+        self._pieces = [self.decode([token]) for token in range(len(self.tokenizer))]
         self.delay = lambda: rng.uniform(fastest, slowest)
 
     def _sample(self, body, headers, prompt, limit, seed):
