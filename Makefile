@@ -14,7 +14,7 @@ demo: $(READY)
 	@exec $(BIN)/python -u examples/demo.py
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The core's tests, on the oldest version of each dependency that pyproject.toml allows. Two games' engines and the
 # rollout server need newer ones, so those games are left out, and the server runs from .venv.

@@ -1,5 +1,7 @@
+import itertools
 import logging
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -15,6 +17,19 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that neither process is left to finish one alone."""
+    items.sort(
+        key=lambda item: item.path.name not in ("test_in_sandbox.py", "test_demo.py", "test_backend_contract.py")
+    )
+
+
+@pytest.fixture(autouse=True)
+def _serve_is_seeded(monkeypatch):
+    starts = itertools.count()
+    monkeypatch.setattr("envs.run.train.serve.secrets", SimpleNamespace(randbits=lambda bits: next(starts)))
 
 
 @pytest.fixture(autouse=True)

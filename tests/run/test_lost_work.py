@@ -1,5 +1,6 @@
 """A game that raises, and a cohort that is lost, cost no more than they must."""
 
+import secrets
 import sys
 from contextlib import nullcontext
 from functools import partial
@@ -83,6 +84,7 @@ async def test_a_lost_cohort_s_siblings_stop_and_process_plays_another(fake):
 
 
 async def test_serves_with_one_config_on_two_machines_play_distinct_cohorts(fake, monkeypatch, tmp_path):
+    monkeypatch.setattr("envs.run.train.serve.secrets", secrets)
     seeds = []
     for machine in ("one", "two"):
         (tmp_path / machine).mkdir()

@@ -200,7 +200,9 @@ async def test_as_a_command_it_logs_to_wandb_keeps_keys_secret_and_winds_down(fa
     wanted = ("avg_score", "win_rate", "avg_turns", "num_games", "score_centers", "score_invalid", "filler_share")
     assert {f"diplomacy_train/{name}" for name in wanted} | {"run/retries", "held_by/gate", "trainer_step"} <= keys
     assert any("sample_turns" in key for key in keys) and sum(key.endswith("/default_rate") for key in keys) == 2
-    assert sum(row.get("diplomacy_train/num_games", 0) for row in rows) == 4 * rows[-1]["run/groups_sent"]
+    assert sum(row.get("diplomacy_train/num_games", 0) for row in rows) == 4 * (
+        rows[-1]["run/groups_sent"] + rows[-1]["run/ties"]
+    )
 
     # Had it not signed off, its allocation would now block every batch.
     rollout.drain()
