@@ -3,6 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FLOORS := .cache/floors
 CORE_TESTS := tests/core tests/proxy tests/library tests/cli tests/test_stored_formats.py \
+	$(addprefix tests/rollout_server/test_,contract.py refusals.py durability.py) \
 	$(addprefix tests/run/test_,pinned_tokens.py evaluate.py older_evaluations.py)
 
 TRAINERS ?= trl verifiers tinker verl slime openenv
@@ -16,8 +17,8 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# The core's tests, on the oldest version of each dependency that pyproject.toml allows. Two games' engines and the
-# rollout server need newer ones, so those games are left out, and the server runs from .venv.
+# The core's tests, on the oldest version of each dependency that pyproject.toml allows. Two games' engines and
+# Atropos's server need newer ones, so those games are left out, and that server runs from .venv.
 test-floors: $(READY) $(FLOORS)/.ready
 	TURNHALL_ATROPOS_PYTHON=$(abspath $(BIN))/python $(FLOORS)/bin/python -m pytest -n 2 --dist loadfile $(CORE_TESTS) \
 		-k 'not hearts and not papersseum and not library_page' $(ARGS)

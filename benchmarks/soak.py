@@ -1,8 +1,10 @@
-"""`serve` through the real rollout server, with failing endpoints and restarts. Linux only.
+"""`serve` through our rollout server, with failing endpoints and kills. Linux only.
 
 python -m benchmarks.soak [MATCHES]
 """
 
+import http.client
+import itertools
 import json
 import logging
 import os
@@ -11,17 +13,19 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from pathlib import Path
 
 from tests.support.fake_endpoint import END_OF_TURN, FakeEndpoint
 from tests.support.runs import COMMAND, trained_spans, wandb_run
-from tests.support.servers import RolloutServer
+from tests.support.servers import RolloutServer, fetch
 
 KEY = "sk-soak-0123456789"
 FAULTS = (429, 500, "hang", "cut", "abort", "malformed")
 BATCH_SIZE = 64
+KILLS = 10
 ALLOWED_GROWTH = 1.1
 IDLE_SECONDS = 12
 
@@ -75,30 +79,57 @@ def open_files_when_idle(pid, endpoints):
     return min(counts)
 
 
-def train(server, serve, wanted, endpoints, to_kill):
+def batches_of(server):
+    """Each batch in turn, or an empty one while there is none. A fetch that breaks off is made again by its step."""
+    for step in itertools.count(1):
+        while True:
+            try:
+                if batch := fetch(f"{server.url}/batch?step={step}")["batch"]:
+                    break
+            except (OSError, http.client.HTTPException):
+                pass
+            yield []
+        yield batch
+
+
+def kill_in_a_post(server):
+    """Kill the server as soon as it writes to its log, which is mostly before it has answered, and start it again."""
+    log = Path("queue/queue.sqlite3-wal")
+    before = log.stat().st_mtime_ns
+    while log.stat().st_mtime_ns == before:
+        time.sleep(0.0002)
+    server.stop()
+    server.start()
+
+
+def count(batch, groups):
+    for group in batch:
+        groups[group["group_overrides"]["cohort_id"], group["group_overrides"]["row"]] += 1
+
+
+def train(server, batches, serve, wanted, endpoints, to_kill):
     """Take batches until `wanted` matches have come, checking every row."""
     groups, matches, replies, footprints = Counter(), set(), 0, []
-    restarts, pauses, open_files = [wanted / 3, 2 * wanted / 3], [wanted * n / 4 for n in (1, 2, 3, 4)], []
+    kills, killer = [wanted * n / (KILLS + 1) for n in range(1, KILLS + 1)], threading.Thread()
+    pauses, open_files = [wanted * n / 4 for n in (1, 2, 3, 4)], []
     deadline = time.monotonic() + 3600
-    while len(matches) < wanted:
+    while len(matches) < wanted or kills or killer.is_alive():
         assert serve.poll() is None and time.monotonic() < deadline, "serve stopped or stalled"
-        for group in server.drain():
-            about = group["group_overrides"]
-            groups[about["cohort_id"], about["row"]] += 1
-            matches.update(about["match_ids"])
+        count(batch := next(batches), groups)
+        for group in batch:
+            matches.update(group["group_overrides"]["match_ids"])
             spans = trained_spans(group)
             assert all(ids[-1] == END_OF_TURN for _, ids in spans), "an aborted reply was trained"
             replies += len(spans)
         if matches:
             to_kill.stop()
             footprints.append((len(matches) / wanted, megabytes(serve.pid)))
-        if pauses and len(matches) >= pauses[0]:
+        if pauses and len(matches) >= pauses[0] and not killer.is_alive():
             pauses.pop(0)
             open_files.append(open_files_when_idle(serve.pid, endpoints))
-        if restarts and len(matches) > restarts[0]:
-            restarts.pop(0)
-            server.stop()
-            server.start().register_trainer(BATCH_SIZE)
+        if kills and len(matches) > kills[0] and not killer.is_alive():
+            kills.pop(0)
+            (killer := threading.Thread(target=kill_in_a_post, args=[server], daemon=True)).start()
         time.sleep(0.1)
     return groups, matches, replies, footprints, open_files
 
@@ -108,11 +139,18 @@ def main(wanted):
     folder, began = Path(tempfile.mkdtemp(prefix="soak-")), time.monotonic()
     endpoints = [failing_endpoint(kind, seed) for seed, kind in enumerate(("vllm", "sglang", "vllm", "openai"))]
     *replicas, rival = endpoints
-    server = RolloutServer().start()
+    os.chdir(folder)
+    server = RolloutServer("--dir", "queue").start()
     server.register_trainer(BATCH_SIZE)
-    serve = start_serve(folder, server, replicas, rival)
+    serve, batches = start_serve(folder, server, replicas, rival), batches_of(server)
     try:
-        groups, matches, replies, footprints, open_files = train(server, serve, wanted, endpoints, to_kill=replicas[-1])
+        groups, matches, replies, footprints, open_files = train(
+            server, batches, serve, wanted, endpoints, replicas[-1]
+        )
+        serve.terminate()
+        serve.wait()
+        count([group for batch in itertools.takewhile(bool, batches) for group in batch], groups)
+        left = server.queued()
     finally:
         serve.terminate()
         serve.wait()
@@ -125,15 +163,17 @@ def main(wanted):
     leaks = [path for path in folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
     print(f"{len(matches)} matches in {time.monotonic() - began:.0f} s; the outputs are in {folder}")
     print(f"{failed} of {faults.total()} calls failed; {replies} trained replies checked, none wrong")
-    print(f"{len(groups)} groups received, {twice} of them twice; {len(leaks)} files hold the key")
-    counted = ("server_restarts", "groups_sent", "groups_unsure", "voids", "cohorts_dropped")
+    lost = totals["groups_sent"] - len(groups) - left + totals.get("groups_lost", 0)
+    print(f"the rollout server was killed {KILLS} times; {len(groups)} groups received, and {left} still queued")
+    print(f"{lost} lost, {twice} twice, {totals.get('groups_unsure', 0)} in doubt; {len(leaks)} files hold the key")
+    counted = ("groups_sent", "posts_repeated", "voids", "cohorts_dropped")
     print("serve counted:", ", ".join(f"{totals.get(name, 0)} {name}" for name in counted))
     first = statistics.median(memory for share, memory in footprints if share <= 0.25)
     last = statistics.median(memory for share, memory in footprints if share >= 0.75)
     print(f"memory, MB: median {first:.0f} in the first quarter, {last:.0f} in the last, ratio {last / first:.2f}")
     print(f"open files when idle, after each quarter: {', '.join(map(str, open_files))}")
     growths = last / first, max(open_files) / open_files[0]
-    return bool(twice or leaks or totals["server_restarts"] != 2 or max(growths) > ALLOWED_GROWTH)
+    return bool(lost or twice or totals.get("groups_unsure") or leaks or max(growths) > ALLOWED_GROWTH)
 
 
 if __name__ == "__main__":

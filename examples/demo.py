@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 1200
 CLOSING = f"""
 These {STEPS} steps show the loop, not learning: so few games say nothing about strength.
 
-To train your own model, serve it with vLLM, start run-api and your trainer, and run:
+To train your own model, serve it with vLLM, start `turnhall rollout-server` and your trainer, and run:
 
   .venv/bin/python -m envs.diplomacy serve --config qwen3-8b \\
       --openai.base_url http://YOUR_HOST:9004/v1 --openai.model_name YOUR_MODEL
@@ -90,8 +90,8 @@ def _listens(port: int) -> bool:
 def train(demo: Demo) -> None:
     port = _free_port()
     url, weights = f"http://127.0.0.1:{port}", demo.folder / "weights"
-    print(f"Starting Atropos's rollout server at {url}, the trainer, and serve. Logs: {demo.folder}")
-    demo.start("rollout-server", "-m", "atroposlib.cli.run_api", "--host", "127.0.0.1", "--port", port)
+    print(f"Starting the rollout server at {url}, the trainer, and serve. Logs: {demo.folder}")
+    demo.start("rollout-server", "-m", "turnhall", "rollout-server", "--port", port)
     demo.start(
         "serve",
         *("-m", "envs.diplomacy", "serve", "--config", EXAMPLES / "demo.yaml"),

@@ -1,4 +1,4 @@
-"""A small GRPO trainer for an Atropos rollout server, written to be read. It runs on a CPU.
+"""A small GRPO trainer for a rollout server, ours or Atropos's, written to be read. It runs on a CPU.
 
 It trains the model's last layers, and saves them where `server_type: local` picks them up.
 """
@@ -177,7 +177,10 @@ def main() -> None:
     try:
         train(options)
     except urllib.error.URLError as error:
-        parser.exit(1, f"The rollout server at {options.server} failed ({error.reason}). Is run-api running?\n")
+        parser.exit(
+            1,
+            f"The rollout server at {options.server} failed ({error.reason}). Is `turnhall rollout-server` running?\n",
+        )
     except KeyboardInterrupt:
         parser.exit(130)
 

@@ -10,7 +10,7 @@ from proxy.endpoint import Endpoint
 from proxy.routing.connect import connect_replicas
 from proxy.routing.pool import Pool
 from tests.support.fake_endpoint import FakeEndpoint
-from tests.support.servers import RolloutServer
+from tests.support.servers import AtroposServer, RolloutServer
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "OMP_NUM_THREADS": "1"}
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -57,10 +57,32 @@ def fake():
 
 
 @pytest.fixture
-def rollout():
-    server = RolloutServer().start()
-    yield server
-    server.stop()
+def started():
+    """Starts servers, and stops them afterwards."""
+    servers = []
+
+    def start(server):
+        servers.append(server.start())
+        return server
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def rollout(started):
+    return started(RolloutServer())
+
+
+@pytest.fixture
+def atropos(started):
+    return started(AtroposServer())
+
+
+@pytest.fixture(params=[RolloutServer, AtroposServer], ids=["ours", "atropos"])
+def either(request, started):
+    return started(request.param())
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ from envs.core.prompts import Prompts
 from envs.diplomacy.game import Diplomacy
 from envs.diplomacy.spec import SPEC
 from envs.training.rows import rows_of
+from tests.rollout_server.posts import group, labels, send
 from tests.support.runs import load
+from tests.support.servers import RolloutServer, fetch
 
 V1 = Path(__file__).parent / "stored" / "v1"
 
@@ -31,3 +33,13 @@ async def test_an_evaluation_is_extended():
     await evaluate(SPEC, load((), policy="hold", eval_episodes=2, data_dir_to_save_evals="eval").config)
     first, _ = Path("eval/samples.jsonl").read_text().splitlines()
     assert json.loads((V1 / "evaluation" / "samples.jsonl").read_text()).items() <= json.loads(first).items()
+
+
+def test_a_rollout_server_s_queue_goes_on(started):
+    server = started(RolloutServer("--dir", shutil.copytree(V1 / "queue", "queue")))
+    assert server.status_of(0).items() >= {("current_step", 1), ("self_queue_size", 2)}
+    assert labels(fetch(f"{server.url}/batch?step=1")["batch"]) == [1, 2]
+    posted = [group(label, 0, cohort="c0") for label in (1, 2, 3, 4)]
+    assert send(server, "/scored_data_list", posted, Idempotency_Key="first")[0] == 200
+    received = server.drain()
+    assert [each.items() <= whole.items() for each, whole in zip(posted[2:], received, strict=True)] == [True, True]

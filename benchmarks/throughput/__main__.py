@@ -1,13 +1,13 @@
 """Whether the environment could ever keep a GPU waiting. Linux only; it needs two quiet cores.
 
-python -m benchmarks.throughput [calls] [crowd] [slots] [growth] [start] [workers]
+python -m benchmarks.throughput [calls] [crowd] [slots] [growth] [start] [workers] [own] [server]
 """
 
 import os
 import subprocess
 import sys
 
-from benchmarks.throughput import playing, serving, starting
+from benchmarks.throughput import playing, rollout_servers, serving, starting
 from proxy.tokens.loading import load_tokenizer
 from tests.support.fake_endpoint import MODEL
 from tests.support.sandbox import MARK, sandbox, why_unavailable
@@ -18,14 +18,16 @@ PARTS = {
     "slots": serving.slots,
     "growth": playing.growth,
     "start": starting.start,
-    "workers": lambda: (figure for part in (playing.workers, serving.slots_with_workers) for figure in part()),
+    "workers": playing.workers,
+    "own": serving.own_process,
+    "server": rollout_servers.server,
 }
 
 
 def main(names):
     if unknown := [name for name in names if name not in PARTS]:
         sys.exit(f"There is no part named {unknown[0]}. Choose from: {', '.join(PARTS)}.")
-    if "workers" in names and MARK not in os.environ:
+    if {"workers", "own"} & {*names} and MARK not in os.environ:
         if why := why_unavailable():
             sys.exit(f"Ray is run only in a network namespace, and {why}. Name the other parts.")
         load_tokenizer(MODEL)  # Nothing can be downloaded in there.

@@ -1,4 +1,4 @@
-"""How busy `serve` keeps an endpoint, with the shipped GPU config, the real rollout server and an eager trainer."""
+"""How busy `serve` keeps an endpoint, with the shipped GPU config, our rollout server and an eager trainer."""
 
 import json
 import os
@@ -8,13 +8,14 @@ import tempfile
 import time
 import urllib.request
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.throughput.endpoint import endpoint
 from benchmarks.throughput.figure import Figure
 from benchmarks.throughput.metered import ENVIRONMENT
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import COMMAND
-from tests.support.servers import RolloutServer
+from tests.support.servers import RolloutServer, fetch
 
 SLOTS = 256
 BATCH_SIZE = 512
@@ -32,22 +33,31 @@ def idle_seconds():
 
 
 def train(server, serve, steps):
-    """The last batch. The others are not parsed, which would take CPU from what is measured."""
+    """The last batch, and the most rows that were queued. Parsing the others would take CPU from what is measured."""
+    most = 0
     while steps:
         if serve.poll() is not None:
             sys.exit("serve has stopped")
+        most = max(most, fetch(f"{server.url}/queue")["queue"]["rows"])
         with urllib.request.urlopen(f"{server.url}/batch") as response:
             batch = response.read()
         steps -= b"tokens" in batch
         time.sleep(0.1)
-    return batch
+    return batch, most
+
+
+class Served(NamedTuple):
+    busy: float
+    own_ms: float
+    most_queued: int
+    details: str
 
 
 def served(workers):
-    """The share of slots in use, and a line of details. Qwen3's template gives each decision a row, as `fresh` does."""
-    server = RolloutServer().start()
-    server.register_trainer(BATCH_SIZE)
+    """Qwen3's template gives each decision a row, as `fresh` does."""
     with endpoint(SLOTS, (0.2, 4)) as policy, tempfile.TemporaryDirectory() as folder:
+        server = RolloutServer("--dir", Path(folder, "queue")).start()
+        server.register_trainer(BATCH_SIZE)
         flags = {
             "config": "qwen3-8b",
             "openai.base_url": policy.url,
@@ -62,7 +72,7 @@ def served(workers):
             train(server, serve, FIRST_STEP)
             began, before = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
             idle = -idle_seconds()
-            batch = train(server, serve, LAST_STEP - FIRST_STEP)
+            batch, most_queued = train(server, serve, LAST_STEP - FIRST_STEP)
             idle += idle_seconds()
             ended, after = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
             spans = [(max(start, began), min(end, ended)) for start, end in policy.calls() if end > began]
@@ -73,18 +83,22 @@ def served(workers):
     ours, theirs = (1000 * (late - early) for early, late in zip(before, after, strict=True))
     rows = (LAST_STEP - FIRST_STEP) * BATCH_SIZE
     tokens = sum(len(row) for group in json.loads(batch)["batch"] for row in group["tokens"]) / BATCH_SIZE
+    busy = sum(max(0, end - start) for start, end in spans) / SLOTS / (ended - began)
     details = (
-        f"{len(spans)} calls and {rows} rows of about {tokens:.0f} tokens in {ended - began:.0f} s; CPU ms a row: "
-        f"{ours / rows:.2f} in serve's own process, {theirs / rows:.2f} in the rollout server; "
-        f"{idle / (ended - began):.2f} of the machine's {os.cpu_count()} cores idle"
+        f"{len(spans)} calls and {rows} rows of about {tokens:.0f} tokens in {ended - began:.0f} s; "
+        f"{busy:.1%} of slots busy; CPU ms a row: {ours / rows:.2f} in serve's own process, {theirs / rows:.2f} in "
+        f"the rollout server; {idle / (ended - began):.2f} of the machine's {os.cpu_count()} cores idle"
     )
-    return sum(max(0, end - start) for start, end in spans) / SLOTS / (ended - began), details
+    return Served(busy, ours / rows, most_queued, details)
 
 
 def slots():
-    yield Figure("Slots busy under serve", *served(0), at_least=0.95)
+    run = served(0)
+    yield Figure("Slots busy under serve", run.busy, run.details, at_least=0.98)
+    yield Figure("The most batches queued", run.most_queued / BATCH_SIZE, "against max_batches_offpolicy", at_most=3)
 
 
-def slots_with_workers():
-    """For the cost that stays in the run's own process. On two cores, Ray only adds to the crowd."""
-    yield Figure("Slots busy under serve with two workers", *served(2))
+def own_process():
+    """On two cores, Ray only adds to the crowd, so the slots' use says little here."""
+    run = served(2)
+    yield Figure("CPU ms a row in the run's own process, with two workers", run.own_ms, run.details, at_most=0.45)

@@ -12,6 +12,7 @@ from typing import Any
 
 from envs.core.config.schema import Config
 from envs.core.tasks import ON_ABRUPT_EXIT
+from envs.rollout_server.headers import TOKEN_VARIABLE
 from proxy.errors import SetupError
 
 OUTPUT = "output.log"
@@ -58,7 +59,7 @@ def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, st
     for entry in entries:
         with suppress(SetupError):
             keys.add(entry.read_key())
-    withheld = {"WANDB_API_KEY", *(entry.api_key_env for entry in entries)}
+    withheld = {"WANDB_API_KEY", TOKEN_VARIABLE, *(entry.api_key_env for entry in entries)}
     inherited = {
         name: value
         for name, value in os.environ.items()

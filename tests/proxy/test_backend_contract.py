@@ -129,7 +129,7 @@ def test_doctor_and_process_on_llama_server(llama):
     config = write_config(policy, models={"rival": llama}, rollout_server_url=llama["base_url"], **settings)
     report = cli("doctor", "--config", config, "--openai.sampling.temperature", 0.7).stdout
     assert "the server reads ids as we do" in report and "They ignore the temperature of 0.7" in report
-    assert "is not an Atropos rollout server" in report
+    assert "is not a rollout server" in report
     assert cli("process", "--config", config).returncode == 0
     assert [sum(mask != -100 for mask in row) > 1 for row in groups()[0]["masks"]] == [True, True]
 

@@ -1,4 +1,4 @@
-"""`serve` against Atropos's real rollout server."""
+"""`serve` against the real rollout servers: ours, and Atropos's."""
 
 import asyncio
 import signal
@@ -11,7 +11,7 @@ from envs import SetupError
 from envs.run.sinks.atropos import client as rollout_client
 from envs.run.train.serve import serve
 from tests.support.runs import COMMAND, groups, load, records, running, trained_spans, until, wandb_run, write_config
-from tests.support.servers import fetch
+from tests.support.servers import AtroposServer, fetch
 
 
 def serving(policy, rollout, **env):
@@ -28,12 +28,12 @@ async def take(rollout, count):
     return taken
 
 
-async def test_ten_year_games_arrive_with_every_decision_trained_once_and_no_row_over_the_limit(fake, rollout):
+async def test_ten_year_games_arrive_with_every_decision_trained_once_and_no_row_over_the_limit(fake, either):
     policy = fake()
-    rollout.register_trainer(batch_size=4, max_token_len=3000)
-    async with serving(policy, rollout, max_game_turns=10, opponent_models=["random", "hold"]):
-        received = await take(rollout, 30)
-    received += rollout.drain()
+    either.register_trainer(batch_size=4, max_token_len=3000)
+    async with serving(policy, either, max_game_turns=10, opponent_models=["random", "hold"]):
+        received = await take(either, 30)
+    received += either.drain()
     sent = {match for group in received for match in group["group_overrides"]["match_ids"]}
     played = [record for record in records() if record.setup.match_id in sent]
     seeds = {call.seed for record in played for call in record.calls}
@@ -46,40 +46,43 @@ async def test_ten_year_games_arrive_with_every_decision_trained_once_and_no_row
     print(f"{len(played)} matches, {len(spans)} decisions, {len(received)} groups, longest row {longest}")
 
 
-async def test_it_waits_for_the_trainer_and_then_keeps_within_the_bound(fake, rollout, caplog):
+async def test_it_waits_for_the_trainer_and_then_keeps_within_the_bound(fake, either, caplog):
     policy = fake()
-    async with serving(policy, rollout, max_batches_offpolicy=2, max_token_length=2048):
+    async with serving(policy, either, max_batches_offpolicy=2, max_token_length=2048):
         await until(lambda: "no trainer has registered" in caplog.text)
         assert not policy.decisions
-        rollout.register_trainer(batch_size=12, max_token_len=-1)
-        await until(lambda: rollout.queued() == 6)
+        either.register_trainer(batch_size=12, max_token_len=-1)
+        await until(lambda: either.queued() == 6)
         await asyncio.sleep(1)
         assert len(records()) == 24
-        rollout.batch()
-        await until(lambda: len(records()) > 24 and rollout.queued() == 6)
+        either.batch()
+        # Atropos's server has now cut both batches, and hides the one that it has not served.
+        await until(lambda: len(records()) == 36 and either.queued() == (3 if isinstance(either, AtroposServer) else 6))
+        await asyncio.sleep(1)
+        assert len(records()) == 36
     assert "4 rows a cohort, 3.0 cohorts a batch. The gate allows 6 cohorts, or 24 calls at once" in caplog.text
     assert "under two cohorts" not in caplog.text
     assert all(record.finished for record in records())
 
 
-async def test_the_bound_holds_while_the_server_is_silent(fake, rollout):
-    rollout.register_trainer(batch_size=12)
-    async with serving(fake(), rollout, max_batches_offpolicy=1):
-        await until(lambda: rollout.queued() == 3)
-        rollout.freeze()
+async def test_the_bound_holds_while_the_server_is_silent(fake, either):
+    either.register_trainer(batch_size=12)
+    async with serving(fake(), either, max_batches_offpolicy=1):
+        await until(lambda: either.queued() == 3)
+        either.freeze()
         await asyncio.sleep(2)
-        rollout.thaw()
+        either.thaw()
     assert len(records()) == 12
 
 
-async def test_it_stops_at_the_trainer_s_last_step_and_a_new_start_has_new_seeds(fake, rollout, caplog):
-    rollout.register_trainer(batch_size=4, num_steps=2)
-    async with serving(fake(), rollout, total_steps=-1, max_num_workers=1) as task:
+async def test_it_stops_at_the_trainer_s_last_step_and_a_new_start_has_new_seeds(fake, either, caplog):
+    either.register_trainer(batch_size=4, num_steps=2)
+    async with serving(fake(), either, total_steps=-1, max_num_workers=1) as task:
         await task
-    assert rollout.queued() == 2
+    assert either.queued() == 2
     assert "Raise the trainer's batch_size to 8" in caplog.text
     before = {record.setup.seed for record in records()}
-    async with serving(fake(), rollout, total_steps=3) as task:
+    async with serving(fake(), either, total_steps=3) as task:
         await task
     cohorts = {record.setup.cohort_id: record.setup.seed for record in records()}
     assert len(set(cohorts.values())) == len(cohorts) > len(before)
@@ -100,29 +103,29 @@ async def test_a_trainer_that_does_not_fit_is_refused(fake, rollout, trainer, me
 
 
 @pytest.mark.parametrize("squatter", [False, True])
-async def test_a_restart_of_the_server_loses_no_unsent_group(fake, rollout, caplog, squatter):
+async def test_a_restart_of_the_server_loses_no_unsent_group(fake, either, caplog, squatter):
     policy = fake()
-    rollout.register_trainer(batch_size=4)
-    async with serving(policy, rollout, data_path_to_save_groups="copy.jsonl", max_batches_offpolicy=1):
-        await until(rollout.queued)
+    either.register_trainer(batch_size=4)
+    async with serving(policy, either, data_path_to_save_groups="copy.jsonl", max_batches_offpolicy=1):
+        await until(either.queued)
         policy.delay = lambda: 0.3
-        before = rollout.drain()
+        before = either.drain()
         await until(lambda: len(records()) == 8)
-        rollout.stop()
+        either.stop()
         await until(lambda: all(record.finished for record in records()))
-        rollout.start()
-        rollout.register_trainer(batch_size=4, starting_step=5)
+        either.start()
+        either.register_trainer(batch_size=4, starting_step=5)
         if squatter:  # Another environment takes the id that was ours.
             other = {"max_token_length": 9, "desired_name": "other", "weight": 1, "group_size": 2}
-            fetch(f"{rollout.url}/register-env", other)
-        after = await take(rollout, 2)
+            fetch(f"{either.url}/register-env", other)
+        after = await take(either, 2)
     assert [cohort[-1] for cohort, _ in names(before + after)[:3]] == ["0", "1", "2"]
-    assert names(groups("copy.jsonl")) == names(before + after + rollout.drain())
+    assert names(groups("copy.jsonl")) == names(before + after + either.drain())
     assert {group["env_id"] for group in after} == {int(squatter)}
     assert "has restarted" in caplog.text
 
 
-async def test_a_post_that_may_have_arrived_is_counted_and_never_repeated(fake, rollout, caplog, monkeypatch):
+async def test_a_post_that_may_have_arrived_is_counted_and_never_repeated(fake, atropos, caplog, monkeypatch):
     call, lost = rollout_client.RolloutClient._call, []
 
     async def lose_the_first_receipt(self, method, route, *rest):
@@ -134,9 +137,9 @@ async def test_a_post_that_may_have_arrived_is_counted_and_never_repeated(fake, 
         return answer
 
     monkeypatch.setattr(rollout_client.RolloutClient, "_call", lose_the_first_receipt)
-    rollout.register_trainer(batch_size=4)
-    async with serving(fake(), rollout, min_batch_allocation=0.5):
-        received = await take(rollout, 4)
+    atropos.register_trainer(batch_size=4)
+    async with serving(fake(), atropos, min_batch_allocation=0.5):
+        received = await take(atropos, 4)
     assert len(set(names(received))) == len(received)
     assert {group["env_id"] for group in received} == {0}
     assert "groups unsure 1" in caplog.text and "has restarted" not in caplog.text
@@ -167,21 +170,21 @@ async def test_a_replica_with_no_labels_is_watched_by_its_logprobs(fake, rollout
     assert "policy_adapter: newest" in caplog.text
 
 
-async def test_as_a_command_it_logs_to_wandb_keeps_keys_secret_and_winds_down(fake, rollout, monkeypatch):
+async def test_as_a_command_it_logs_to_wandb_keeps_keys_secret_and_winds_down(fake, either, monkeypatch):
     for name in ("WANDB_MODE", "WANDB_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("NETRC", "no-login")
-    monkeypatch.setenv("WANDB_BASE_URL", rollout.url)  # Were it to go online, it would get no further.
+    monkeypatch.setenv("WANDB_BASE_URL", either.url)  # Were it to go online, it would get no further.
     policy, rival = fake(key="sk-policy-key"), fake("openai", key="sk-rival-key")
     policy.fault = lambda body: 500 if policy.faults.total() == 5 else None
-    rollout.register_trainer(batch_size=4)
-    config = write_config(policy.entry(), use_wandb=True, total_steps=1000, rollout_server_url=rollout.url)
+    either.register_trainer(batch_size=4)
+    config = write_config(policy.entry(), use_wandb=True, total_steps=1000, rollout_server_url=either.url)
     lineup = f"hold,openai:{rival.model}@{rival.url}#sk-rival-key"
     flags = ["--openai.api_key", "sk-policy-key", "--env.opponent_models", lineup, "--env.min_batch_allocation=1"]
     with Path("output").open("w") as output:
         process = subprocess.Popen([*COMMAND, "serve", "--config", config, *flags], stdout=output, stderr=output)
     try:
-        await take(rollout, 6)
+        await take(either, 6)
         process.send_signal(signal.SIGTERM)
         assert await asyncio.to_thread(process.wait, 300) == 0
     finally:
@@ -205,9 +208,9 @@ async def test_as_a_command_it_logs_to_wandb_keeps_keys_secret_and_winds_down(fa
     )
 
     # Had it not signed off, its allocation would now block every batch.
-    rollout.drain()
-    fetch(f"{rollout.url}/scored_data", {"tokens": [[1]] * 4, "masks": [[1]] * 4, "scores": [0] * 4})
-    assert rollout.batch()
+    either.drain()
+    fetch(f"{either.url}/scored_data", {"tokens": [[1]] * 4, "masks": [[1]] * 4, "scores": [0] * 4})
+    assert either.batch()
 
 
 def test_a_second_signal_exits_at_once(fake, rollout):
@@ -225,13 +228,13 @@ def test_a_second_signal_exits_at_once(fake, rollout):
             process.kill()
 
 
-async def test_a_stop_in_the_middle_of_a_poll_still_signs_off(fake, rollout):
-    rollout.register_trainer(batch_size=4)
-    async with serving(fake(), rollout, min_batch_allocation=1):
-        await until(lambda: rollout.queued() == 3)
-        rollout.freeze()
+async def test_a_stop_in_the_middle_of_a_poll_still_signs_off(fake, atropos):
+    atropos.register_trainer(batch_size=4)
+    async with serving(fake(), atropos, min_batch_allocation=1):
+        await until(lambda: atropos.queued() == 3)
+        atropos.freeze()
         await asyncio.sleep(0.5)
-        asyncio.get_running_loop().call_later(0.5, rollout.thaw)
-    rollout.drain()
-    fetch(f"{rollout.url}/scored_data", {"tokens": [[1]] * 4, "masks": [[1]] * 4, "scores": [0] * 4})
-    assert rollout.batch()
+        asyncio.get_running_loop().call_later(0.5, atropos.thaw)
+    atropos.drain()
+    fetch(f"{atropos.url}/scored_data", {"tokens": [[1]] * 4, "masks": [[1]] * 4, "scores": [0] * 4})
+    assert atropos.batch()

@@ -46,8 +46,8 @@ def program(name):
 
 
 class Server:
-    def __init__(self, command, health):
-        self.port = free_port()
+    def __init__(self, command, health, port=None):
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._command = [*map(str, command), "--host", "127.0.0.1", "--port", str(self.port)]
         self._health = health
@@ -60,7 +60,9 @@ class Server:
             try:
                 fetch(self.url + self._health)
                 return self
-            except OSError:
+            except OSError as error:
+                if getattr(error, "code", None) == 401:  # It is up, and wants its token.
+                    return self
                 if self._process.poll() is not None or time.monotonic() > deadline:
                     self.stop()
                     raise RuntimeError(f"did not start: {self._command}") from None
@@ -83,11 +85,10 @@ class Server:
 
 
 class RolloutServer(Server):
-    """Atropos's own, with the trainer's side of its protocol."""
+    """Ours, with the trainer's side of the protocol."""
 
-    def __init__(self):
-        python = os.environ.get("TURNHALL_ATROPOS_PYTHON", sys.executable)
-        super().__init__([python, "-m", "atroposlib.cli.run_api"], "/")
+    def __init__(self, *flags, port=None):
+        super().__init__([sys.executable, "-m", "turnhall", "rollout-server", *flags], "/", port)
 
     def register_trainer(self, batch_size, max_token_len=4096, num_steps=1000, starting_step=0):
         registration = {
@@ -103,6 +104,16 @@ class RolloutServer(Server):
         fetch(f"{self.url}/register", registration)
         self.batch()
 
+    def register_env(self, name="game", group_size=4, weight=1, **more):
+        asked = {"max_token_length": 4096, "desired_name": name, "weight": weight, "group_size": group_size}
+        return fetch(f"{self.url}/register-env", asked | more)["env_id"]
+
+    def status_of(self, env_id):
+        return fetch(f"{self.url}/status-env", {"env_id": env_id}, "GET")
+
+    def post(self, *groups):
+        return fetch(f"{self.url}/scored_data_list", groups)
+
     def batch(self):
         return fetch(f"{self.url}/batch")["batch"] or []
 
@@ -114,3 +125,11 @@ class RolloutServer(Server):
 
     def queued(self):
         return fetch(f"{self.url}/status")["queue_size"]
+
+
+class AtroposServer(RolloutServer):
+    """Atropos's own."""
+
+    def __init__(self, port=None):
+        python = os.environ.get("TURNHALL_ATROPOS_PYTHON", sys.executable)
+        Server.__init__(self, [python, "-m", "atroposlib.cli.run_api"], "/", port)

@@ -93,7 +93,7 @@ async def _rollout_server(runner: MatchRunner, env: EnvConfig, policy: Model | N
         except (ServerAway, TimeoutError):
             if not client.in_doubt:
                 return [there, found("batch", "warn", "No trainer has registered. Start it, and run this again.")]
-            fix = "Start `run-api --host 127.0.0.1`, or correct rollout_server_url."
+            fix = "Start `turnhall rollout-server`, or correct rollout_server_url."
             return [found("server", "FAIL", f"It does not answer. {fix}")]
     try:
         check_batch(env, trainer)

@@ -174,13 +174,13 @@ class TrainingSettings(Settings):
     total_steps: int = Field(1000, ge=-1)
     """serve: the trainer step to stop at, or -1 for the trainer's own. process: cohorts to play."""
     rollout_server_url: Url = "http://localhost:8000"
-    """Atropos's rollout server."""
+    """The rollout server: ours, or Atropos's. If it wants a token, set TURNHALL_ROLLOUT_TOKEN."""
     max_batches_offpolicy: int = Field(3, ge=0)
     """No cohort starts while this many batches are queued or expected."""
     min_batch_allocation: float | None = Field(None, ge=0, le=1)
     """The share of each batch that is kept for this environment."""
     inference_weight: float = 1.0
-    """This environment's weight at the rollout server."""
+    """This environment's weight at the rollout server. Ours shares each batch out by it."""
     max_num_workers: int = Field(-1, ge=-1)
     """The most cohorts in play. -1: enough to fill the policy's slots twice."""
     max_num_workers_per_node: int | None = Field(None, ge=1)

@@ -1,1 +1,1 @@
-"""The sink for an Atropos rollout server, and its format of a group."""
+"""The sink for a rollout server, ours or Atropos's, and their format of a group."""

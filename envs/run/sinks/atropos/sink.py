@@ -28,6 +28,8 @@ _POLL_SECONDS = 0.2
 _SILENT_SECONDS = 0.4
 _WAITING_SECONDS = 30
 _LAST_POSTS_SECONDS = 30
+# How long Atropos's server may hold the run back before ours is suggested.
+_HELD_SECONDS = 2
 
 
 def check_batch(env: EnvConfig, trainer: TrainerInfo) -> None:
@@ -57,8 +59,13 @@ class AtroposSink:
         self._trainer: TrainerInfo | None = None
         # What is queued at the server, by its last answer. None while it is away.
         self._queued: Backlog | None = None
+        self._rows_there = 0
         # When the request that is now open was made.
         self._asked_at: float | None = None
+        self._was_shut = False
+        self._held_seconds = 0.0
+        # Atropos's server cuts all its whole batches at once, and hides those that it has not served yet.
+        self._hidden_batches = 0
         self._moved_at = time.monotonic()
         self._waiting = Every(_WAITING_SECONDS)
         self._has_groups = asyncio.Event()
@@ -88,14 +95,15 @@ class AtroposSink:
 
     @property
     def rows_queued(self) -> int:
-        return self._backlog(self._queued or Backlog(0, 0)).rows
+        return self._rows_there + self._rows_on_their_way
 
     @property
     def held_by(self) -> str:
         return "rollout_server" if self._queued is None or self._is_silent else "gate"
 
     def admits(self, in_play: int) -> bool:
-        return self._queued is not None and self.gate.is_open(self._backlog(self._queued), in_play)
+        self._was_shut = self._queued is None or not self.gate.is_open(self._queued, in_play, self._rows_on_their_way)
+        return not self._was_shut
 
     def put(self, result: CohortResult[EncodedGroup]) -> None:
         if result.whole:
@@ -113,14 +121,23 @@ class AtroposSink:
         await cancel_all(self._talking)
         with suppress(ServerAway, SetupError, TimeoutError):
             async with asyncio.timeout(_LAST_POSTS_SECONDS):
-                while self._outbox.groups:
-                    await self._checked_status()
-                    await self._outbox.post_some(self._pools.policy.token_limit)
+                while not self._outbox.is_empty:
+                    try:
+                        await self._checked_status()
+                        await self._outbox.post_some(self._pools.policy.token_limit)
+                    except ServerAway:
+                        if not self._outbox.awaits_receipt:
+                            raise
+                        await asyncio.sleep(_POLL_SECONDS)
         self._outbox.give_up()
 
     async def aclose(self) -> None:
         await cancel_all(self._talking)
         await self._client.aclose()
+
+    @property
+    def _rows_on_their_way(self) -> int:
+        return self._outbox.uncounted * self._env.group_size
 
     @property
     def _is_silent(self) -> bool:
@@ -131,15 +148,17 @@ class AtroposSink:
         assert self._client.registration
         return self._env.total_steps if self._env.total_steps > 0 else self._client.registration.num_steps
 
-    def _backlog(self, queued: Backlog) -> Backlog:
-        """What was queued, with what has been posted since and what waits to be."""
-        return queued.plus((self._outbox.posted + len(self._outbox.groups)) * self._env.group_size)
-
     async def _talk(self) -> None:
         """Read the queue and post, by turns, until the trainer has all the batches that it needs."""
         while True:
             try:
                 status = await self._timed(self._checked_status())
+                self._follow(status)
+                if 0 < self._last_step <= status.current_step + self._batches_queued(status):
+                    log.info("The trainer has batches up to step %d, the last by total_steps.", self._last_step)
+                    self._outbox.groups.clear()
+                    return
+                await self._timed(self._outbox.post_some(self._pools.policy.token_limit))
             except ServerAway as error:
                 self._queued = None
                 self._say_waiting(error)
@@ -147,27 +166,46 @@ class AtroposSink:
                 continue
             finally:
                 self._totals["server_restarts"] = self._client.restarts
-            self._warn_if_blocked(status)
-            self.step = status.current_step
-            if 0 < self._last_step <= status.current_step + self._batches_queued(status):
-                log.info("The trainer has batches up to step %d, the last by total_steps.", self._last_step)
-                self._outbox.groups.clear()
-                return
-            size = self._env.group_size
-            self._queued, self._outbox.posted = Backlog(status.queue_size * size, status.self_queue_size * size), 0
-            await self._timed(self._outbox.post_some(self._pools.policy.token_limit))
-            if not (self._outbox.groups and self._client.registered):
+            if self._outbox.is_empty:
                 self._has_groups.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS):
                         await self._has_groups.wait()
 
+    def _follow(self, status: QueueStatus) -> None:
+        size = self._env.group_size
+        own_rows = status.self_queue_size * size
+        if status.backlog_rows is not None:
+            self._queued = Backlog(status.backlog_rows, own_rows, status.wanted)
+            self._rows_there = own_rows if status.batch_share < 1 else status.backlog_rows
+        else:
+            self._warn_if_blocked(status)
+            if status.current_step != self.step:
+                # It cuts again only once it has served them all. One batch is always allowed, or it never would.
+                self._hidden_batches = max(0, min(status.current_step - self.step, self.gate.max_batches) - 1)
+            self._rows_there = status.queue_size * size + self._hidden_batches * self.gate.batch_size
+            self._queued = Backlog(self._rows_there, own_rows)
+        self.step, self.gate.share = status.current_step, status.batch_share
+        self._outbox.note_counted()
+
     async def _timed(self, request: Awaitable[Answer]) -> Answer:
         self._asked_at = time.monotonic()
         try:
-            return await request
+            answer = await request
+            if self._is_silent and self._was_shut and not self._client.is_ours:
+                self._suggest_ours(time.monotonic() - self._asked_at)
+            return answer
         finally:
             self._asked_at = None
+
+    def _suggest_ours(self, held_seconds: float) -> None:
+        before, self._held_seconds = self._held_seconds, self._held_seconds + held_seconds
+        if before < _HELD_SECONDS <= self._held_seconds:
+            log.warning(
+                "Atropos's rollout server has held the run back for %.0f s: it answers nothing while it encodes a "
+                "batch. `turnhall rollout-server` has the same routes, and takes a tenth of the CPU or less.",
+                self._held_seconds,
+            )
 
     async def _checked_status(self) -> QueueStatus:
         if not self._client.registered:
@@ -181,11 +219,11 @@ class AtroposSink:
             self._pools.obey_trainer(trainer.max_token_len)
             self._trainer, self.gate.batch_size = trainer, trainer.batch_size
         limit = self._pools.policy.token_limit
-        await self._client.register(limit)
-        log.info(
-            "Registered at %s: batches of %d rows, each of at most %d tokens.",
-            *(self._client.url, trainer.batch_size, limit),
-        )
+        if await self._client.register(limit):
+            log.info(
+                "Registered at %s, %s rollout server: batches of %d rows, each of at most %d tokens.",
+                *(self._client.url, "Turnhall's" if self._client.is_ours else "Atropos's", trainer.batch_size, limit),
+            )
 
     def _batches_queued(self, status: QueueStatus) -> int:
         return status.queue_size * self._env.group_size // self.gate.batch_size

@@ -1,0 +1,146 @@
+"""The bodies of requests, in Atropos's fields, and the checks that keep a bad group out of a batch."""
+
+import re
+from http import HTTPStatus
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from envs.rollout_server.refusal import Refusal
+
+Body = TypeVar("Body")
+
+MAX_NESTING = 64
+Token = Annotated[int, Meta(ge=0, lt=2**31)]
+Integer = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+Size = Annotated[int, Meta(gt=0, le=2**24)]
+
+_BY_TOKEN = ("masks", "advantages", "inference_logprobs")
+_BY_ROW = (*_BY_TOKEN, "scores", "ref_logprobs", "messages", "overrides", "distill_token_ids", "distill_logprobs")
+_FREE_FORM = ("messages", "generation_params", "overrides", "group_overrides", "images")
+
+
+class Trainer(Struct, frozen=True):
+    """The body of /register."""
+
+    wandb_group: str
+    wandb_project: str
+    batch_size: Size
+    # 0 or less: rows may have any length.
+    max_token_len: int
+    checkpoint_dir: str
+    save_checkpoint_interval: int
+    starting_step: Integer
+    num_steps: int
+
+
+class Environment(Struct, frozen=True):
+    """The body of /register-env."""
+
+    max_token_length: Integer
+    desired_name: Annotated[str, Meta(max_length=1000)]
+    weight: Annotated[float, Meta(le=1e9)]
+    group_size: Size
+    min_batch_allocation: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class EnvId(Struct):
+    """The body of /status-env and /disconnect-env."""
+
+    env_id: int
+
+
+class Group(Struct):
+    """A posted group. A trainer gets every field, with null for those that were left out."""
+
+    tokens: list[list[Token]]
+    masks: list[list[Integer]]
+    scores: list[float | bool]
+    advantages: list[list[float]] | None = None
+    ref_logprobs: list[list[float]] | None = None
+    messages: list[list[dict[str, Any]]] | None = None
+    generation_params: dict[str, Any] | None = None
+    inference_logprobs: list[list[float]] | None = None
+    overrides: list[dict[str, Any]] | None = None
+    group_overrides: dict[str, Any] | None = None
+    images: Any = None
+    env_id: int | None = None
+    distill_token_ids: list[list[list[Token]]] | None = None
+    distill_logprobs: list[list[list[float]]] | None = None
+
+    def __post_init__(self) -> None:
+        self.scores = [*map(float, self.scores)]
+
+    @property
+    def cohort_id(self) -> str | None:
+        named = (self.group_overrides or {}).get("cohort_id")
+        return None if named is None else str(named)
+
+    def fault(self, trainer: Trainer) -> str | None:
+        """Why it would spoil a batch, if it would."""
+        lengths = [*map(len, self.tokens)]
+        if not (lengths and all(lengths)):
+            return "it is empty, or has a row with no tokens"
+        if len(lengths) > trainer.batch_size:
+            return f"its {len(lengths)} rows do not fit in the trainer's batch_size, {trainer.batch_size}"
+        if max(lengths) > trainer.max_token_len > 0:
+            return (
+                f"row {lengths.index(max(lengths))} is too long: it has {max(lengths)} tokens, and the trainer's "
+                f"max_token_len is {trainer.max_token_len}"
+            )
+        for name in _BY_ROW:
+            rows = getattr(self, name)
+            # Environments send an empty list for a field that they do not use.
+            if not rows and name not in ("masks", "scores"):
+                continue
+            if len(rows) != len(lengths):
+                return f"it is ragged: tokens has {len(lengths)} rows, and {name} has {len(rows)}"
+            for row, length in enumerate(lengths if name in _BY_TOKEN else ()):
+                if len(rows[row]) != length:
+                    return f"row {row} is ragged: it has {length} tokens, and a length of {len(rows[row])} in {name}"
+        if not all("role" in message and "content" in message for chat in self.messages or () for message in chat):
+            return "each of its messages needs a role and a content"
+        if _nests_too_deep([getattr(self, name) for name in _FREE_FORM]):
+            return f"it nests deeper than the limit, {MAX_NESTING} levels"
+        return None
+
+
+def decode(body: bytes | msgspec.Raw, shape: type[Body]) -> Body:
+    """Parse JSON into a shape. A float is always finite, and a text always valid Unicode."""
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.ValidationError as error:
+        reason = f"The body has the wrong shape: {error}."
+    except msgspec.DecodeError as error:
+        reason = _what_python_wrote(bytes(body), str(error)) or f"The body cannot be read: {error}."
+    except UnicodeDecodeError:
+        reason = "The body is not valid UTF-8."
+    except RecursionError:
+        reason = f"The body nests deeper than the limit, {MAX_NESTING} levels."
+    raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, reason)
+
+
+def _what_python_wrote(body: bytes, error: str) -> str | None:
+    """A plainer reason, where the parser stopped at one of the things that Python's json writes and JSON lacks."""
+    if not (found := re.search(r"\(byte (\d+)\)", error)):
+        return None
+    offset = int(found[1])
+    if body.startswith((b"NaN", b"Infinity", b"-Infinity"), offset):
+        fault = "NaN or Infinity", "Every number must be finite"
+    elif re.search(rb"\\u[dD][89a-fA-F]", body[max(0, offset - 12) : offset]):
+        fault = "a lone surrogate", "Every text must be valid Unicode"
+    else:
+        return None
+    begins = {name: body.rfind(f'"{name}"'.encode(), 0, offset) for name in Group.__struct_fields__}
+    field = max(begins, key=begins.__getitem__)
+    return f"{field if begins[field] >= 0 else 'The body'} holds {fault[0]}, at byte {offset}. {fault[1]}."
+
+
+def _nests_too_deep(values: list[Any]) -> bool:
+    for _ in range(MAX_NESTING + 1):
+        holders = [value for value in values if isinstance(value, dict | list)]
+        if not holders:
+            return False
+        values = [inner for holder in holders for inner in (holder.values() if isinstance(holder, dict) else holder)]
+    return True
