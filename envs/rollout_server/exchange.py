@@ -102,18 +102,18 @@ class Exchange:
     def post(self, body: bytes, key: str | None, *, is_list: bool) -> int:
         """Queue all of a post's groups or none, and give their number. A key that is known queues nothing."""
         trainer, receipt = self.trainer(), (key, zlib.crc32(body)) if key else None
-        texts = decode(body, list[msgspec.Raw]) if is_list else [body]
+        posted = decode(body, list[Group]) if is_list else [decode(body, Group)]
         if receipt and (checksum := self.store.checksum_of(receipt[0])) is not None:
             if checksum != receipt[1]:
                 raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, "Another body had this Idempotency-Key. Use a new one.")
-            return len(texts)
+            return len(posted)
         if self.is_full():
             raise Refusal(
                 HTTPStatus.SERVICE_UNAVAILABLE,
                 f"The queue is full, at its limit of {self.limits.queue_bytes / MEGABYTE:g} MB. Post again when the "
                 "trainer has taken a batch, or raise --max-queue-mb.",
             )
-        groups = [self._checked(text, number, trainer) for number, text in enumerate(texts)]
+        groups = [self._checked(group, number, trainer) for number, group in enumerate(posted)]
         self.store.add(groups, time.time(), receipt)
         for group in groups:
             self.roll_call.note_post(group.environment)
@@ -196,14 +196,13 @@ class Exchange:
             raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, f"env_id {env_id} is unknown. POST /register-env first.")
         return self.store.run.registrations[env_id]
 
-    def _checked(self, text: bytes | msgspec.Raw, number: int, trainer: Trainer) -> Posted:
-        group = decode(text, Group)
+    def _checked(self, group: Group, number: int, trainer: Trainer) -> Posted:
         if group.env_id is not None:
             self._registration(group.env_id)
         if fault := group.fault(trainer):
             raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, f"Group {number} of this post is refused: {fault}.")
         environment = self.roll_call.environment_of(group.env_id)
-        return Posted(environment, group.env_id, group.cohort_id, len(group.tokens), msgspec.json.encode(group))
+        return Posted(environment, group.env_id, group.cohort_id, len(group.scores), msgspec.json.encode(group))
 
     def _env_weight(self, env_id: int, present: set[int]) -> float:
         """The part of its endpoints' slots that an environment of Atropos's takes."""

@@ -217,7 +217,7 @@ class Store:
             raise CannotStart(f"{path} is not a queue of Turnhall's. Give --dir another folder.")
         if (version := pragma("user_version")) > QUEUE_VERSION:
             raise CannotStart(f"{path} has format version {version}, and this reads {QUEUE_VERSION}. Upgrade turnhall.")
-        for setting in ("page_size = 8192", "journal_mode = WAL", "secure_delete = OFF", "foreign_keys = ON"):
+        for setting in ("page_size = 16384", "journal_mode = WAL", "secure_delete = OFF", "foreign_keys = ON"):
             pragma(setting)
         pragma(f"synchronous = {'FULL' if path else 'OFF'}")
         if is_new:

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from envs.rollout_server.refusal import Refusal
 
@@ -16,8 +16,18 @@ Token = Annotated[int, Meta(ge=0, lt=2**31)]
 Integer = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Size = Annotated[int, Meta(gt=0, le=2**24)]
 
+_NULL = Raw(b"null")
+# The fields that hold nearly all of a group. They are checked against these types, and stored as they were written.
+_NUMBERS: dict[str, Any] = {
+    "tokens": list[list[Token]],
+    "masks": list[list[Integer]],
+    "advantages": list[list[float]] | None,
+    "ref_logprobs": list[list[float]] | None,
+    "inference_logprobs": list[list[float]] | None,
+    "distill_token_ids": list[list[list[Token]]] | None,
+    "distill_logprobs": list[list[list[float]]] | None,
+}
 _BY_TOKEN = ("masks", "advantages", "inference_logprobs")
-_BY_ROW = (*_BY_TOKEN, "scores", "ref_logprobs", "messages", "overrides", "distill_token_ids", "distill_logprobs")
 _FREE_FORM = ("messages", "generation_params", "overrides", "group_overrides", "images")
 
 
@@ -54,20 +64,20 @@ class EnvId(Struct):
 class Group(Struct):
     """A posted group. A trainer gets every field, with null for those that were left out."""
 
-    tokens: list[list[Token]]
-    masks: list[list[Integer]]
+    tokens: Raw
+    masks: Raw
     scores: list[float | bool]
-    advantages: list[list[float]] | None = None
-    ref_logprobs: list[list[float]] | None = None
+    advantages: Raw = _NULL
+    ref_logprobs: Raw = _NULL
     messages: list[list[dict[str, Any]]] | None = None
     generation_params: dict[str, Any] | None = None
-    inference_logprobs: list[list[float]] | None = None
+    inference_logprobs: Raw = _NULL
     overrides: list[dict[str, Any]] | None = None
     group_overrides: dict[str, Any] | None = None
     images: Any = None
     env_id: int | None = None
-    distill_token_ids: list[list[list[Token]]] | None = None
-    distill_logprobs: list[list[list[float]]] | None = None
+    distill_token_ids: Raw = _NULL
+    distill_logprobs: Raw = _NULL
 
     def __post_init__(self) -> None:
         self.scores = [*map(float, self.scores)]
@@ -79,7 +89,13 @@ class Group(Struct):
 
     def fault(self, trainer: Trainer) -> str | None:
         """Why it would spoil a batch, if it would."""
-        lengths = [*map(len, self.tokens)]
+        by_row: dict[str, Any] = {"scores": self.scores, "messages": self.messages, "overrides": self.overrides}
+        for name, shape in _NUMBERS.items():
+            try:
+                by_row[name] = msgspec.json.decode(getattr(self, name), type=shape)
+            except msgspec.DecodeError as error:
+                return f"{name} has the wrong shape: {str(error).replace('`$', f'`{name}')}"
+        lengths = [*map(len, by_row["tokens"])]
         if not (lengths and all(lengths)):
             return "it is empty, or has a row with no tokens"
         if len(lengths) > trainer.batch_size:
@@ -89,8 +105,7 @@ class Group(Struct):
                 f"row {lengths.index(max(lengths))} is too long: it has {max(lengths)} tokens, and the trainer's "
                 f"max_token_len is {trainer.max_token_len}"
             )
-        for name in _BY_ROW:
-            rows = getattr(self, name)
+        for name, rows in by_row.items():
             # Environments send an empty list for a field that they do not use.
             if not rows and name not in ("masks", "scores"):
                 continue
@@ -106,14 +121,14 @@ class Group(Struct):
         return None
 
 
-def decode(body: bytes | msgspec.Raw, shape: type[Body]) -> Body:
+def decode(body: bytes, shape: type[Body]) -> Body:
     """Parse JSON into a shape. A float is always finite, and a text always valid Unicode."""
     try:
         return msgspec.json.decode(body, type=shape)
     except msgspec.ValidationError as error:
         reason = f"The body has the wrong shape: {error}."
     except msgspec.DecodeError as error:
-        reason = _what_python_wrote(bytes(body), str(error)) or f"The body cannot be read: {error}."
+        reason = _what_python_wrote(body, str(error)) or f"The body cannot be read: {error}."
     except UnicodeDecodeError:
         reason = "The body is not valid UTF-8."
     except RecursionError:

@@ -46,13 +46,14 @@ def command(*flags):
         (group(scores=[0, NAN, 1, 2]), "scores holds NaN or Infinity"),
         (group(inference_logprobs=[[0, 0, -INFINITY]] * 4), "inference_logprobs holds NaN or Infinity"),
         (group(group_overrides={"x": INFINITY}), "group_overrides holds NaN or Infinity"),
-        (group(scores=[0, "nan", 1, 2]), "$.scores[1]"),
+        (group(scores=[0, "nan", 1, 2]), ".scores[1]"),
         (group(length=11), "row 0 is too long: it has 11 tokens, and the trainer's max_token_len is 10"),
         (group(rows=0), "it is empty"),
         (group(tokens=[[]] * 4, masks=[[]] * 4), "a row with no tokens"),
         (group(rows=9), "9 rows do not fit in the trainer's batch_size, 8"),
-        (group(-1), "$.tokens[0][0]"),
-        (group(2**70), "$.tokens[0][0]"),
+        (group(advantages=[[0, None, 0]] * 4), "`advantages[0][1]`"),
+        (group(-1), "`tokens[0][0]`"),
+        (group(2**70), "`tokens[0][0]`"),
         (group(env_id=1), "env_id 1 is unknown"),
         (group(env_id=-1), "env_id -1 is unknown"),
         (group(messages=[[{"role": "user", "content": "\ud83d"}]] * 4), "surrogate"),
@@ -73,6 +74,7 @@ def test_a_bad_group_is_refused_with_its_whole_post(server, bad, reason):
     [
         (b"", {}, 422, "cannot be read"),
         (b'{"tokens": [[1]], "masks": [[1]], "scores": [1e999]}', {}, 422, "out of range"),
+        (b'{"tokens": [[1]], "masks": [[1]], "scores": [1], "advantages": [[1e999]]}', {}, 422, "out of range"),
         (b'{"tokens": [[1]], "masks": [[1]], "scores": [1], "images": "\xff"}', {}, 422, "UTF-8"),
         (b'{"images": ' + b"[" * 200_000, {}, 422, "nests deeper"),
         (b" " * 2**20 + b"{}", {}, 413, "the limit is 1 MB"),
@@ -80,7 +82,7 @@ def test_a_bad_group_is_refused_with_its_whole_post(server, bad, reason):
         (b"plain text", {"Content_Encoding": "gzip"}, 400, "gzip"),
         (json.dumps(group()).encode(), {"Origin": "https://example.com"}, 403, "Web pages"),
     ],
-    ids=["empty", "overflow", "latin-1", "deep", "large", "bomb", "not gzip", "from a page"],
+    ids=["empty", "overflow", "overflow in a row", "latin-1", "deep", "large", "bomb", "not gzip", "from a page"],
 )
 def test_a_bad_body(server, body, headers, status, reason):
     answer = send(server, "/scored_data", body, **headers)
