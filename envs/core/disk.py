@@ -30,7 +30,7 @@ def writing(path: Path, *, is_main: bool = True) -> Iterator[None]:
             log.warning("Cannot write %s: %s. The run goes on without that.", path, error.strerror)
 
 
-def append_whole(path: Path, lines: bytes, flags: int = 0) -> None:
+def append_whole(path: Path | str, lines: bytes, flags: int = 0) -> None:
     """Add all of `lines` to a file, or none."""
     file, written = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666), 0  # A file object would double the cost.
     try:
@@ -47,46 +47,50 @@ def append_whole(path: Path, lines: bytes, flags: int = 0) -> None:
 class Disk:
     """The writer of record files on this machine. A Ray worker has a subclass that relays its writes to the run.
 
-    No file stays open, however many matches are in play. A match whose record cannot be written plays on.
+    No file stays open, however many matches are in play. A match whose record cannot be written plays on. Paths are
+    text here, since making a `Path` of each would cost as much as the write.
     """
 
     def __init__(self) -> None:
         # A line after one that is missing would make a record lie.
-        self._given_up: set[Path] = set()
+        self._given_up: set[str] = set()
 
-    def create(self, path: Path, lines: bytes) -> None:
+    def create(self, path: str, lines: bytes) -> None:
         self._given_up.discard(path)
-        with writing(path.parent, is_main=False):
-            if not path.parent.is_dir():
-                path.parent.mkdir(parents=True, exist_ok=True)
+        try:
             try:
                 append_whole(path, lines, os.O_CREAT | os.O_EXCL)
-            except FileExistsError:
+            except FileNotFoundError:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                append_whole(path, lines, os.O_CREAT | os.O_EXCL)
+        except OSError as error:
+            if isinstance(error, FileExistsError):
                 self._given_up.add(path)
-                raise
-            except OSError:
-                path.unlink(missing_ok=True)
+            else:
+                with suppress(OSError):
+                    Path(path).unlink()
+            with writing(Path(path).parent, is_main=False):
                 raise
 
-    def append(self, path: Path, lines: bytes) -> None:
+    def append(self, path: str, lines: bytes) -> None:
         try:
-            if not (self._given_up and path in self._given_up):
+            if path not in self._given_up:
                 append_whole(path, lines)
         except FileNotFoundError:
             pass  # A user may clear the folder to free the disk.
         except OSError:
             self._given_up.add(path)
-            with writing(path.parent, is_main=False):
+            with writing(Path(path).parent, is_main=False):
                 raise
 
-    def cut_back(self, path: Path, whole_lines: int) -> None:
+    def cut_back(self, path: str, whole_lines: int) -> None:
         """Cut a file to its first `whole_lines`, which drops a record's end or half a line.
 
         Nothing is rewritten, so a kill at any moment loses no call.
         """
         self._given_up.add(path)
-        with writing(path.parent, is_main=False):
-            with path.open("r+b") as file:
+        with writing(Path(path).parent, is_main=False):
+            with Path(path).open("r+b") as file:
                 kept = [file.readline() for _ in range(whole_lines)]
                 file.truncate(sum(map(len, kept)))
             if not kept[-1].endswith(b"\n"):

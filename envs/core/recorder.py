@@ -23,7 +23,7 @@ class Recorder:
         self.end: End | None = None
         # The request that made the match void, if one did.
         self.failed_call: FailedCall | None = None
-        self._path = path
+        self._path = str(path or "")
         self._disk = disk
         self._earlier = earlier or Record(setup)
         self._paid_for = {(call.turn, call.seat): call for call in self._earlier.calls}
@@ -32,9 +32,9 @@ class Recorder:
         self._packed: list[bytes] = []
         self._since_step = b""
         if path and earlier:
-            disk.cut_back(path, 1 + bool(earlier.start) + len(earlier.calls) + len(earlier.steps))
+            disk.cut_back(self._path, 1 + bool(earlier.start) + len(earlier.calls) + len(earlier.steps))
         elif path:
-            disk.create(path, _line(setup))
+            disk.create(self._path, _line(setup))
 
     @property
     def record(self) -> Record:

@@ -9,6 +9,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pydantic import JsonValue
+
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import Seat, Snapshot
 from envs.core.prompts import Prompts
@@ -34,6 +36,8 @@ class Scheduler:
         self._seats = spec.seats_in(env)
         # Names begin with the time, so that records sort by age and two runs never share a file.
         self.run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+        # The config that was last seen, and its form for a record, which is slow to make.
+        self._public: tuple[Config[EnvConfig], dict[str, JsonValue]] | None = None
         self._numbers = itertools.count()
         # Sets this run's seeds apart from those of others with the same `seed`.
         self.stream: tuple[int, ...] = ()
@@ -65,6 +69,8 @@ class Scheduler:
 
     def setups(self, task: Task, config: Config[EnvConfig], indices: Iterable[int]) -> list[Setup]:
         """A setup for each of those matches of a task's cohort."""
+        if self._public is None or self._public[0] is not config:
+            self._public = config, config.public()
         cohort_id = f"{self.run_id}-c{task.number:06d}"
         first = Setup(
             game=task.game,
@@ -79,7 +85,7 @@ class Scheduler:
             opponents=task.opponents,
             start=task.start,
             horizon=task.horizon,
-            config=config.public(),
+            config=self._public[1],
             prompts_hash=self._prompts.hash,
         )
         return [first.model_copy(update={"index": i, "match_id": f"{cohort_id}-m{i}"}) for i in indices]

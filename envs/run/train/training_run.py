@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _COUNTS = ("calls", "retries", "filtered", "prompt_tokens", "reply_tokens")
 _BUSY_CPU = 0.9
 # The longest that a sink which has come to admit more waits for the loop to notice.
-_ROUND_SECONDS = 0.05
+_ROUND_SECONDS = 0.1
 # How often to do what looks at every cohort or call, since thousands may be in play and hundreds end each second.
 _CHORE_SECONDS = 0.2
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from envs.run.play.executor import Load
@@ -70,7 +69,7 @@ class JobBatch:
 
 
 # A method of Disk, with its arguments.
-Write = tuple[Literal["create", "append", "cut_back"], Path, Any]
+Write = tuple[Literal["create", "append", "cut_back"], str, Any]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import socket
 import traceback
 from contextlib import ExitStack, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from envs.core.disk import Disk
@@ -18,6 +17,10 @@ from envs.run.play.ray.messages import HEARTBEAT_SECONDS, Heartbeat, JobBatch, P
 from envs.run.play.ray.worker_pools import WorkerPools
 from proxy.errors import SetupError
 
+# A message costs the run as much as a cohort in it does. So results wait for the next heartbeat until there are enough
+# of them, against the jobs that still run, for the worker to go short of work.
+_ENDED_PER_RUNNING = 0.25
+
 
 class _RelayedDisk(Disk):
     """A `Disk` that writes nothing: it keeps each write for the next heartbeat, and the run then makes it."""
@@ -25,19 +28,19 @@ class _RelayedDisk(Disk):
     def __init__(self) -> None:
         self._writes: list[Write] = []
         # Each file's last write, while more can be added to it.
-        self._last_writes: dict[Path, bytearray] = {}
+        self._last_writes: dict[str, bytearray] = {}
 
-    def create(self, path: Path, lines: bytes) -> None:
+    def create(self, path: str, lines: bytes) -> None:
         self._last_writes[path] = bytearray(lines)
         self._writes.append(("create", path, self._last_writes[path]))
 
-    def append(self, path: Path, lines: bytes) -> None:
+    def append(self, path: str, lines: bytes) -> None:
         if path not in self._last_writes:
             self._last_writes[path] = bytearray()
             self._writes.append(("append", path, self._last_writes[path]))
         self._last_writes[path] += lines
 
-    def cut_back(self, path: Path, whole_lines: int) -> None:
+    def cut_back(self, path: str, whole_lines: int) -> None:
         self._last_writes.pop(path, None)
         self._writes.append(("cut_back", path, whole_lines))
 
@@ -109,16 +112,16 @@ class Worker:
             model_set = pools.model_set(update.model_sets[number])
             self._jobs[number] = asyncio.create_task(job.run(self._runner, model_set, self._disk))
             self._jobs[number].add_done_callback(partial(self._keep_result, number))
-        if self._upkeep is None or self._upkeep.done():
-            # Not awaited, or a replica that hangs would hold up the next batch.
-            self._upkeep = asyncio.create_task(pools.tidy(self._plans))
 
     async def heartbeat(self) -> Heartbeat:
-        """Wait for the next heartbeat to be due, and give it. It comes early when a job ends."""
+        """Wait for the next heartbeat to be due, and give it. It comes early when many of the jobs have ended."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._ended.wait(), HEARTBEAT_SECONDS)
         self._ended.clear()
         pools = self._pools
+        if self._upkeep is None or self._upkeep.done():
+            # Not awaited, or a replica that hangs would hold up the heartbeat.
+            self._upkeep = asyncio.create_task(pools.tidy(self._plans))
         load = self._meter.read(pools.pools.values())
         logs, results, errors, counts = self._log.lines, self._results, self._errors, pools.counts.copy()
         self._log.lines, self._results, self._errors = [], {}, {}
@@ -140,4 +143,5 @@ class Worker:
             self._errors[number] = (SetupError if isinstance(error, SetupError) else OSError)(str(error))
         else:  # Its own type may not survive the way back.
             self._errors[number] = RuntimeError("in a worker:\n" + "".join(traceback.format_exception(error)))
-        self._ended.set()
+        if len(self._results) + len(self._errors) >= _ENDED_PER_RUNNING * len(self._jobs):
+            self._ended.set()

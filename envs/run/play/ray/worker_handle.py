@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from envs.core.disk import DISK
@@ -169,12 +170,17 @@ class WorkerHandle:
         return update, batch
 
     async def _send(self) -> None:
+        """Send jobs as they come, and any other news within a heartbeat."""
+        unchanged = None
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(HEARTBEAT_SECONDS):
                     await self._has_news.wait()
             self._has_news.clear()
-            await self._actor.take.remote(*self._next_message())
+            update, batch = self._next_message()
+            if (update, batch) != unchanged:
+                await self._actor.take.remote(update, batch)
+                unchanged = replace(update, pools=None, model_sets={}), JobBatch()
 
     async def _listen(self) -> None:
         while True:

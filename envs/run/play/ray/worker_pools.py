@@ -113,7 +113,7 @@ class WorkerPools:
 
     async def tidy(self, plans: Mapping[int, PoolPlan]) -> None:
         """Close the replicas that have left, and look for an adapter only where the run has seen another."""
-        for number, pool in list(self.pools.items()):
+        for number, pool in [(number, pool) for number, pool in self.pools.items() if number in plans]:
             await pool.close_idle()
             seen = dict(zip((entry.label for entry in plans[number].endpoints), plans[number].adapters, strict=True))
             behind = [r for r in pool.replicas if r.backend and r.backend.adapter != seen.get(r.label)]

@@ -189,8 +189,10 @@ class RolloutClient:
     async def post(self, groups: Sequence[bytes], key: str) -> None:
         """Post groups, each as JSON. Raises ServerAway unless they are known to be queued."""
         assert self.registration
-        opening = b'{"env_id":%d,' % (self.registration.env_id or 0)
-        body = b"[%b]" % b",".join(opening + group.removeprefix(b"{") for group in groups)
+        opening, pieces = b'{"env_id":%d,' % (self.registration.env_id or 0), list[bytes | memoryview]()
+        for group in groups:
+            pieces += b"," if pieces else b"[", opening, memoryview(group)[1:]
+        body = b"".join([*pieces, b"]"])
         if (await self._call("POST", "/scored_data_list", _Receipt, body, key)).buffered:
             self._forget()
             raise ServerAway("it holds groups back as of the wrong size, so our id is now another's")
