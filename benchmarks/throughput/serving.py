@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from benchmarks.throughput.figure import Figure
 from benchmarks.throughput.metered import ENVIRONMENT
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import COMMAND
-from tests.support.servers import RolloutServer, fetch
+from tests.support.servers import RolloutServer
 
 SLOTS = 256
 BATCH_SIZE = 512
@@ -33,23 +34,27 @@ def idle_seconds():
 
 
 def train(server, serve, steps):
-    """The last batch, and the most rows that were queued. Parsing the others would take CPU from what is measured."""
-    most = 0
+    """The last batch. The others are not parsed, which would take CPU from what is measured."""
     while steps:
         if serve.poll() is not None:
             sys.exit("serve has stopped")
-        most = max(most, fetch(f"{server.url}/queue")["queue"]["rows"])
         with urllib.request.urlopen(f"{server.url}/batch") as response:
             batch = response.read()
         steps -= b"tokens" in batch
         time.sleep(0.1)
-    return batch, most
+    return batch
+
+
+def staleness(answer):
+    """By Little's law, this mean is the backlog in batches. It comes from the rows, and not from the gate's count."""
+    rows = [row for group in answer["batch"] for row in group["group_overrides"]["weight_versions"]]
+    return statistics.fmean(answer["step"] - int(row[0].removeprefix("trainer_step_")) for row in rows)
 
 
 class Served(NamedTuple):
     busy: float
     own_ms: float
-    most_queued: int
+    staleness: float
     details: str
 
 
@@ -72,7 +77,7 @@ def served(workers):
             train(server, serve, FIRST_STEP)
             began, before = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
             idle = -idle_seconds()
-            batch, most_queued = train(server, serve, LAST_STEP - FIRST_STEP)
+            batch = train(server, serve, LAST_STEP - FIRST_STEP)
             idle += idle_seconds()
             ended, after = time.monotonic(), [cpu_seconds(pid) for pid in (serve.pid, server.pid)]
             spans = [(max(start, began), min(end, ended)) for start, end in policy.calls() if end > began]
@@ -89,13 +94,14 @@ def served(workers):
         f"{busy:.1%} of slots busy; CPU ms a row: {ours / rows:.2f} in serve's own process, {theirs / rows:.2f} in "
         f"the rollout server; {idle / (ended - began):.2f} of the machine's {os.cpu_count()} cores idle"
     )
-    return Served(busy, ours / rows, most_queued, details)
+    return Served(busy, ours / rows, staleness(json.loads(batch)), details)
 
 
 def slots():
     run = served(0)
     yield Figure("Slots busy under serve", run.busy, run.details, at_least=0.98)
-    yield Figure("The most batches queued", run.most_queued / BATCH_SIZE, "against max_batches_offpolicy", at_most=3)
+    details = "the mean over the last batch's rows, against max_batches_offpolicy"
+    yield Figure("Steps from a row's first call to its batch", run.staleness, details, at_most=3)
 
 
 def own_process():

@@ -34,7 +34,7 @@ _BUSY_CPU = 0.9
 # The longest that a sink which has come to admit more waits for the loop to notice.
 _ROUND_SECONDS = 0.1
 # How often to do what looks at every cohort or call, since thousands may be in play and hundreds end each second.
-_CHORE_SECONDS = 0.2
+_CHORE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)

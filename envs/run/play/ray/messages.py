@@ -51,7 +51,7 @@ class PoolUpdate:
 
     # By number. None where the pools are as before.
     pools: dict[int, PoolPlan] | None
-    # By the job's number.
+    # By the number of the first job that they hold for. They hold until another job's are given.
     model_sets: dict[int, ModelSetPlan]
     # The most that this worker may have spent. When `spent_out` is false, more is to come.
     allowance: float | None

@@ -13,7 +13,7 @@ from envs.core.disk import Disk
 from envs.core.tasks import cancel_all, short_collections
 from envs.run.play.executor import LoadMeter
 from envs.run.play.ray.game_bundle import GameBundle
-from envs.run.play.ray.messages import HEARTBEAT_SECONDS, Heartbeat, JobBatch, PoolPlan, PoolUpdate, Write
+from envs.run.play.ray.messages import HEARTBEAT_SECONDS, Heartbeat, JobBatch, ModelSetPlan, PoolPlan, PoolUpdate, Write
 from envs.run.play.ray.worker_pools import WorkerPools
 from proxy.errors import SetupError
 
@@ -75,6 +75,7 @@ class Worker:
         self._results: dict[int, Any] = {}
         self._errors: dict[int, BaseException] = {}
         self._plans: dict[int, PoolPlan] = {}
+        self._models: ModelSetPlan | None = None
         self._upkeep: asyncio.Task[None] | None = None
         self._collector_tuning = ExitStack()
 
@@ -108,10 +109,14 @@ class Worker:
         if update.pools is not None:
             await pools.follow(update.pools, strict=strict)
             self._plans = update.pools
-        for number, job in batch.jobs.items():
-            model_set = pools.model_set(update.model_sets[number])
-            self._jobs[number] = asyncio.create_task(job.run(self._runner, model_set, self._disk))
-            self._jobs[number].add_done_callback(partial(self._keep_result, number))
+        # A job that was cancelled before it was sent may have left its models for those after it.
+        for number in sorted({*batch.jobs, *update.model_sets}):
+            self._models = update.model_sets.get(number) or self._models
+            if self._models and (job := batch.jobs.get(number)):
+                self._jobs[number] = asyncio.create_task(
+                    job.run(self._runner, pools.model_set(self._models), self._disk)
+                )
+                self._jobs[number].add_done_callback(partial(self._keep_result, number))
 
     async def heartbeat(self) -> Heartbeat:
         """Wait for the next heartbeat to be due, and give it. It comes early when many of the jobs have ended."""

@@ -103,7 +103,8 @@ class WorkerHandle:
             raise asyncio.CancelledError
         number, result = next(self._numbers), asyncio.get_running_loop().create_future()
         self._waiting[number], self._batch.jobs[number] = result, job
-        self._model_sets[number] = self._planner.plan_of(models)
+        if (plan := self._planner.plan_of(models)) != self._last_plan:
+            self._model_sets[number] = self._last_plan = plan
         self._has_news.set()
         try:
             return await asyncio.shield(result)
@@ -140,7 +141,9 @@ class WorkerHandle:
         """
         if self._actor:
             self._ray.kill(self._actor)
-        return self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Worker).remote(self._index)
+        return self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD", enable_task_events=False)(Worker).remote(
+            self._index
+        )
 
     def _lose(self, why: str) -> None:
         log.warning(
@@ -155,6 +158,7 @@ class WorkerHandle:
         self.load, self.spent, self.allowance = Load(), 0.0, 0.0
         self._batch = JobBatch()
         self._model_sets: dict[int, ModelSetPlan] = {}
+        self._last_plan: ModelSetPlan | None = None
         self._templates_sent: set[int] = set()
         self._pools_sent: dict[int, PoolPlan] | None = None
 
