@@ -57,6 +57,7 @@ class WorkerHandle:
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._has_news = asyncio.Event()
+        self._last_plan: ModelSetPlan | None = None
         self._reset()
 
     async def start(self, *, strict: bool) -> None:
@@ -158,7 +159,7 @@ class WorkerHandle:
         self.load, self.spent, self.allowance = Load(), 0.0, 0.0
         self._batch = JobBatch()
         self._model_sets: dict[int, ModelSetPlan] = {}
-        self._last_plan: ModelSetPlan | None = None
+        self._last_plan = None
         self._templates_sent: set[int] = set()
         self._pools_sent: dict[int, PoolPlan] | None = None
 
