@@ -6,6 +6,7 @@ It trains the model's last layers, and saves them where `server_type: local` pic
 import argparse
 import inspect
 import json
+import os
 import random
 import statistics
 import time
@@ -32,6 +33,8 @@ def ask(url: str, body: dict[str, Any] | None = None) -> Any:
     """POSTs `body` as JSON, or GETs without one, and returns the JSON reply."""
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    if token := os.environ.get("TURNHALL_ROLLOUT_TOKEN", "").strip():
+        request.add_header("Authorization", f"Bearer {token}")
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
         return json.load(response)
 

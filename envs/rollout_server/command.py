@@ -14,6 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from envs.rollout_server.exchange import MEGABYTE, Exchange, Limits
 from envs.rollout_server.headers import TOKEN_VARIABLE
@@ -107,6 +108,7 @@ async def _serve(exchange: Exchange, token: str | None, flags: argparse.Namespac
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    logging.getLogger("aiohttp.server").addFilter(_is_not_a_bad_request)
     runner = web.AppRunner(application(exchange, token), access_log=None, shutdown_timeout=_STOPPING_SECONDS)
     await runner.setup()
     try:
@@ -119,6 +121,11 @@ async def _serve(exchange: Exchange, token: str | None, flags: argparse.Namespac
         await stopped.wait()
     finally:
         await runner.cleanup()
+
+
+def _is_not_a_bad_request(record: logging.LogRecord) -> bool:
+    """aiohttp quotes a request that it cannot parse, token and all. The client is told why."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
 def _say_what_is_kept(store: Store, folder: Path | None) -> None:

@@ -74,6 +74,7 @@ class Exchange:
             )
         namesakes = sum(other.asked.desired_name == asked.desired_name for other in run.registrations)
         self.store.save(replace(run, registrations=(*run.registrations, Registration(asked))))
+        self.roll_call.note_registration(len(run.registrations))
         log.info("%r has registered as env_id %d.", asked.desired_name, len(run.registrations))
         return {
             "status": "success",
@@ -107,13 +108,14 @@ class Exchange:
             if checksum != receipt[1]:
                 raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, "Another body had this Idempotency-Key. Use a new one.")
             return len(posted)
-        if self.is_full():
+        groups = [self._checked(group, number, trainer) for number, group in enumerate(posted)]
+        # What the trainer is waiting for has room, or a queue from which no batch can be cut would stay full for good.
+        if self.is_full() and not any(group.environment in self.roll_call.wanted for group in groups):
             raise Refusal(
                 HTTPStatus.SERVICE_UNAVAILABLE,
                 f"The queue is full, at its limit of {self.limits.queue_bytes / MEGABYTE:g} MB. Post again when the "
                 "trainer has taken a batch, or raise --max-queue-mb.",
             )
-        groups = [self._checked(group, number, trainer) for number, group in enumerate(posted)]
         self.store.add(groups, time.time(), receipt)
         for group in groups:
             self.roll_call.note_post(group.environment)
@@ -127,7 +129,10 @@ class Exchange:
         calls = self.roll_call
         awaited = set() if self.is_full() else {*calls.awaited().values()}
         environments = sorted(awaited | {tally.environment for tally in self.store.tallies()})
-        lanes = {key: Lane(calls.claim(key), self.store.queued(key), key in awaited) for key in environments}
+        lanes = {
+            key: Lane(calls.claim(key), self.store.queued(key), key in awaited, calls.due_step(key))
+            for key in environments
+        }
         batch = cut(lanes, trainer.batch_size, self._turns)
         calls.note_wanted(batch.wanted)
         return batch
@@ -149,35 +154,28 @@ class Exchange:
         return ids
 
     def status_of(self, env_id: int) -> dict[str, Any]:
-        """The answer to /status-env. Environments stop playing by `queue_size`, so each is told its own backlog.
-
-        With one environment, that is the queue. With several, it is the queue that there would be if all were as far
-        ahead as this one. So a fast one stops at its share of the bound, and leaves room for a slow one.
-        """
-        asked, trainer, calls = self._registration(env_id).asked, self.trainer(), self.roll_call
+        """The answer to /status-env. `serve` goes by the last four fields, and Atropos's environments by the rest."""
+        size, calls, tallies = self._registration(env_id).asked.group_size, self.roll_call, self.store.tallies()
         calls.note_poll(env_id)
-        own = calls.environment_of(env_id)
-        environments = calls.awaited() | {env_id: own}
-        share = calls.shares({*environments.values()})[own] / [*environments.values()].count(own)
-        tallies = self.store.tallies()
-        own_rows = sum(tally.rows for tally in tallies if tally.env_id == env_id)
-        ownerless_rows = sum(tally.rows for tally in tallies if tally.env_id not in environments)
-        backlog = own_rows / share + ownerless_rows
+        share, backlog = self._share_and_backlog(env_id)
+        is_wanted = calls.environment_of(env_id) in calls.wanted
         present = {*calls.present(), env_id}
-        unallocated = max(0, 1 - sum(calls.claim(other).allocation for other in present))
-        # Atropos's environments count a batch as smaller by the others' allocations, which `share` has allowed for.
-        as_it_counts = min(1, unallocated + calls.claim(env_id).allocation)
-        told = min(backlog, trainer.batch_size - asked.group_size) if own in calls.wanted else backlog
+        unallocated = max(0, 1 - sum(calls.claim(each).allocation for each in {*map(calls.environment_of, present)}))
+        # Atropos's environments stop playing by `queue_size`, so one that is wanted is told of less than a batch.
+        # They count a batch as smaller by the others' allocations, which the share has already allowed for.
+        rows = min(backlog, self.trainer().batch_size - size) if is_wanted else backlog
+        rows *= min(1, unallocated + calls.claim(env_id).allocation)
         return {
             "current_step": self.store.run.step,
-            "queue_size": math.floor(told * as_it_counts / asked.group_size + 1e-6),
+            "queue_size": math.floor(rows / size + 1e-6),
             "unallocated_fraction": unallocated,
-            "self_queue_size": own_rows // asked.group_size,
+            "self_queue_size": sum(tally.rows for tally in tallies if tally.env_id == env_id) // size,
             "max_group_size": max((tally.largest_group for tally in tallies), default=1),
             "env_weight": self._env_weight(env_id, present),
             "batch_share": share,
             "backlog_rows": round(backlog),
-            "wanted": own in calls.wanted,
+            "queued_rows": sum(tally.rows for tally in tallies),
+            "wanted": is_wanted,
         }
 
     def trainer(self) -> Trainer:
@@ -203,6 +201,18 @@ class Exchange:
             raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, f"Group {number} of this post is refused: {fault}.")
         environment = self.roll_call.environment_of(group.env_id)
         return Posted(environment, group.env_id, group.cohort_id, len(group.scores), msgspec.json.encode(group))
+
+    def _share_and_backlog(self, env_id: int) -> tuple[float, float]:
+        """A process's part of each batch, and the rows that would be queued if all were as far ahead as it is.
+
+        So a fast one stops at its share of the staleness bound, and leaves room for a slow one.
+        """
+        calls, tallies = self.roll_call, self.store.tallies()
+        own = calls.environment_of(env_id)
+        alive = calls.awaited() | {env_id: own}
+        share = calls.shares({*alive.values()})[own] / [*alive.values()].count(own)
+        own_rows = sum(tally.rows for tally in tallies if tally.env_id == env_id)
+        return share, own_rows / share + sum(tally.rows for tally in tallies if tally.env_id not in alive)
 
     def _env_weight(self, env_id: int, present: set[int]) -> float:
         """The part of its endpoints' slots that an environment of Atropos's takes."""

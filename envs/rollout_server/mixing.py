@@ -20,6 +20,7 @@ class Queued(NamedTuple):
     id: int
     environment: int
     rows: int
+    posted_step: int
 
 
 @dataclass
@@ -29,6 +30,11 @@ class Lane:
     claim: Claim
     groups: Iterator[Queued]
     awaited: bool
+    # Groups that were posted by this step are at their staleness bound, and go before their turn.
+    due_step: int | None = None
+
+    def is_due(self, group: Queued | None) -> bool:
+        return group is not None and self.due_step is not None and group.posted_step <= self.due_step
 
 
 @dataclass
@@ -65,13 +71,13 @@ def cut(lanes: Mapping[int, Lane], batch_size: int, turns: Mapping[int, float]) 
     share = shares({key: lane.claim for key, lane in lanes.items()})
     line = _Line(lanes, share, turns, batch_size)
     while line.rows < batch_size:
-        if wanted := line.extend(waiting=True):
+        if wanted := line.extend():
             return Cut(wanted=wanted)
         if not line.open:
             return Cut(wanted={*lanes})
-    chosen = line.groups if line.rows == batch_size else _exact_fill(line, batch_size)
+    chosen, wanted = _exact_fill(line, batch_size)
     if not chosen:
-        return Cut(wanted={*lanes})
+        return Cut(wanted=wanted or {*lanes})
     after = {key: turns.get(key, 0.0) for key in lanes}
     for group in chosen:
         after[group.environment] += group.rows / share[group.environment]
@@ -94,8 +100,8 @@ class _Line:
         self._turns = {key: turns.get(key, 0.0) for key in lanes}
         self._owed = {key: int(min(lane.claim.allocation, share[key]) * batch_size) for key, lane in lanes.items()}
 
-    def extend(self, *, waiting: bool) -> set[int]:
-        """Add the next group, if there is one. Gives the awaited environment that lacks it, when `waiting`."""
+    def extend(self) -> set[int]:
+        """Add the next group, if there is one. Gives the awaited environment that lacks it, if one does."""
         while self.open:
             key = min(self.open, key=self._rank)
             if group := self.open[key]:
@@ -105,18 +111,23 @@ class _Line:
                 self._turns[key] += group.rows / self._share[key]
                 self.open[key] = next(self._lanes[key].groups, None)
                 break
-            if waiting and self._lanes[key].awaited:
+            if self._lanes[key].awaited:
                 return {key}
             del self.open[key]
         return set()
 
     def _rank(self, key: int) -> tuple[bool, float, bool, int]:
         group = self.open[key]
-        return self._owed[key] <= 0, round(self._turns[key], 6), group is None, group.place if group else 0
+        place = group.place if group else 0
+        if self._lanes[key].is_due(group):
+            return self._owed[key] <= 0, -1, False, place
+        return self._owed[key] <= 0, round(self._turns[key], 6), group is None, place
 
 
-def _exact_fill(line: _Line, batch_size: int) -> list[Queued]:
-    """Among groups of unlike sizes, the earliest in line that add up to a batch. Empty if none do."""
+def _exact_fill(line: _Line, batch_size: int) -> tuple[list[Queued], set[int]]:
+    """The earliest groups in line that add up to a batch. Or none, and the awaited environment whose turn it is."""
+    if line.rows == batch_size:
+        return line.groups, set()
 
     def with_group(sums: int, group: Queued) -> int:
         return (sums | sums << group.rows) & ((2 << batch_size) - 1)
@@ -124,11 +135,10 @@ def _exact_fill(line: _Line, batch_size: int) -> list[Queued]:
     # Bit n of sums[i] says that some of the first i groups add up to n rows.
     sums = [*accumulate(line.groups, with_group, initial=1)]
     while not sums[-1] >> batch_size:
-        line.extend(waiting=False)
-        if not line.open:
-            return []
+        if (wanted := line.extend()) or not line.open:
+            return [], wanted
         sums.append(with_group(sums[-1], line.groups[-1]))
-    return _adding_up(line.groups, sums, batch_size)
+    return _adding_up(line.groups, sums, batch_size), set()
 
 
 def _adding_up(groups: Sequence[Queued], sums: Sequence[int], rows: int) -> list[Queued]:

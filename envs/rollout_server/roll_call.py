@@ -25,11 +25,16 @@ class RollCall:
         self.wanted: set[int] = set()
         # By environment, since when it has kept others' groups waiting.
         self._late_since: dict[int, float] = {}
-        # By env_id.
-        self._polled_at: dict[int, float] = {}
+        # By env_id, when it last registered or polled. After a restart, all count as alive until they fall silent.
+        self._heard_at = dict.fromkeys(range(len(store.run.registrations)), clock())
+        self._polling = {*self._heard_at}
+
+    def note_registration(self, env_id: int) -> None:
+        self._heard_at[env_id] = self._clock()
 
     def note_poll(self, env_id: int) -> None:
-        self._polled_at[env_id] = self._clock()
+        self._heard_at[env_id] = self._clock()
+        self._polling.add(env_id)
 
     def note_post(self, environment: int) -> None:
         self.wanted.discard(environment)
@@ -43,7 +48,7 @@ class RollCall:
                 self._late_since.setdefault(environment, self._clock())
 
     def forget(self) -> None:
-        self.wanted, self._late_since, self._polled_at = set(), {}, {}
+        self.wanted, self._late_since, self._heard_at, self._polling = set(), {}, {}, set()
 
     def environment_of(self, env_id: int | None) -> int:
         if env_id is None:
@@ -61,6 +66,16 @@ class RollCall:
         # Atropos's configs use -1 for "ignore the weight".
         return Claim(1 if asked.weight < 0 else max(asked.weight, _LEAST_WEIGHT), asked.min_batch_allocation or 0)
 
+    def due_step(self, environment: int) -> int | None:
+        """The last step whose groups have waited as long as the environment's staleness bound allows."""
+        run = self._store.run
+        bounds = [
+            registration.asked.max_batches_offpolicy
+            for env_id, registration in enumerate(run.registrations)
+            if self.environment_of(env_id) == environment
+        ]
+        return run.step - max(1, bounds[-1]) if bounds and bounds[-1] is not None else None
+
     def shares(self, environments: Iterable[int]) -> dict[int, float]:
         return shares({environment: self.claim(environment) for environment in environments})
 
@@ -70,12 +85,12 @@ class RollCall:
         return [
             env_id
             for env_id, registration in enumerate(self._store.run.registrations)
-            if registration.connected and now - self._polled_at.get(env_id, now) < SILENCE_SECONDS
+            if registration.connected and now - self._heard_at[env_id] < SILENCE_SECONDS
         ]
 
     def awaited(self) -> dict[int, int]:
         """The env_ids that a batch waits for, each with its environment: those that poll, and are not too late."""
-        polling = {env_id: self.environment_of(env_id) for env_id in self.present() if env_id in self._polled_at}
+        polling = {env_id: self.environment_of(env_id) for env_id in self.present() if env_id in self._polling}
         now = self._clock()
         return {
             env_id: environment

@@ -98,7 +98,7 @@ class Routes:
         trainer = decode(await request.read(), Trainer)
         async with self._serving:
             self._exchange.register_trainer(trainer)
-        return web.json_response({"uuid": uuid.uuid4().int})
+        return web.json_response({"uuid": uuid.uuid4().int, "step": self._store.run.step})
 
     async def register_env(self, request: web.Request) -> web.Response:
         return web.json_response(self._exchange.register_environment(decode(await request.read(), Environment)))
@@ -112,18 +112,18 @@ class Routes:
         return web.json_response({"status": "success"})
 
     async def scored_data(self, request: web.Request) -> web.Response:
-        self._exchange.post(await request.read(), request.headers.get(KEY_HEADER), is_list=False)
+        self._exchange.post(await request.read(), _key_of(request), is_list=False)
         return web.json_response({"status": "received"})
 
     async def scored_data_list(self, request: web.Request) -> web.Response:
-        count = self._exchange.post(await request.read(), request.headers.get(KEY_HEADER), is_list=True)
+        count = self._exchange.post(await request.read(), _key_of(request), is_list=True)
         return web.json_response({"status": "received", "groups_processed": count})
 
     async def batch(self, request: web.Request) -> web.StreamResponse:
         """The next batch, or with `?step=N` that of step N.
 
-        A batch counts as served just before its last bytes go out. So one that breaks off earlier is still queued,
-        and one that arrives whole can never be served again as a new one.
+        A batch counts as served just before its last bytes go out. So one that is seen to break off earlier is
+        still queued, and one that arrives whole can never be served again as a new one.
         """
         asked = _step_asked(request)
         async with self._serving:
@@ -180,6 +180,10 @@ class _Stream:
         if self._request.transport:
             self._request.transport.abort()
         return self._response
+
+
+def _key_of(request: web.Request) -> str:
+    return request.headers.get(KEY_HEADER, "").encode(errors="backslashreplace").decode()
 
 
 def _step_asked(request: web.Request) -> int | None:

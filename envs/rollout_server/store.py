@@ -164,7 +164,8 @@ class Store:
 
     def queued(self, environment: int) -> Iterator[Queued]:
         rows = self._db.execute(
-            "SELECT place, id, environment, rows FROM groups WHERE step IS NULL AND environment = ? ORDER BY place, id",
+            "SELECT place, id, environment, rows, posted_step FROM groups WHERE step IS NULL AND environment = ? "
+            "ORDER BY place, id",
             (environment,),
         )
         return map(Queued._make, rows)

@@ -53,6 +53,8 @@ class Environment(Struct, frozen=True):
     weight: Annotated[float, Meta(le=1e9)]
     group_size: Size
     min_batch_allocation: Annotated[float, Meta(ge=0, le=1)] | None = None
+    # Only `serve` sends it.
+    max_batches_offpolicy: Integer | None = None
 
 
 class EnvId(Struct):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from envs.rollout_server.exchange import Exchange, Limits
 from envs.rollout_server.mixing import Claim, shares
 from envs.rollout_server.overview import overview
+from envs.rollout_server.refusal import Refusal
 from envs.rollout_server.roll_call import SILENCE_SECONDS
 from envs.rollout_server.store import Store
 from envs.rollout_server.wire import Environment, Trainer
@@ -21,14 +22,14 @@ from tests.rollout_server.posts import group, labels
 class Floor:
     """An exchange with a trainer, and a clock that moves when it is told to."""
 
-    def __init__(self, batch_size):
+    def __init__(self, batch_size, **limits):
         self.now = 0
-        self.exchange = Exchange(Store(None), Limits(patience_seconds=60), lambda: self.now)
+        self.exchange = Exchange(Store(None), Limits(patience_seconds=60, **limits), lambda: self.now)
         self.exchange.register_trainer(Trainer("", "", batch_size, -1, "", 0, 0, -1))
         self.batch()
 
-    def join(self, name, weight=1, size=4, allocation=None):
-        return self.exchange.register_environment(Environment(100, name, weight, size, allocation))["env_id"]
+    def join(self, name, weight=1, size=4, allocation=None, bound=None):
+        return self.exchange.register_environment(Environment(100, name, weight, size, allocation, bound))["env_id"]
 
     def poll(self, *env_ids):
         return [self.exchange.status_of(env_id) for env_id in env_ids][-1]
@@ -112,6 +113,55 @@ def test_a_piece_that_fits_no_batch_holds_up_nothing():
     floor.poll(env_id)
     floor.post(group(1, env_id, rows=3), *(group(label, env_id) for label in range(2, 6)))
     assert [labels(floor.batch()) for _ in range(3)] == [[2, 3], [4, 5], []]
+
+
+def test_a_game_that_filled_the_queue_alone_is_not_left_to_grow_stale():
+    floor = Floor(64)
+    floor.post(*[group(0, floor.join("early", 1, bound=3))] * 48)
+    late = floor.join("late", 3, bound=3)
+    for _ in range(8):
+        floor.post(*[group(0, late)] * ((144 - floor.poll(late)["self_queue_size"] * 4) // 4))
+        assert floor.batch()
+    shown = overview(floor.exchange)
+    assert max(each["max_age_steps"] for each in shown["served"]) <= 6 and not shown["environments"][0]["queued_rows"]
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_slow_environment_with_larger_groups_gets_its_share(scale):
+    floor, rows = Floor(12 * scale), Counter()
+    fast, slow = floor.join("fast", size=4 * scale), floor.join("slow", size=6 * scale)
+    floor.post(*[group(0, fast, 4 * scale)] * 100)
+    while floor.exchange.store.run.step < 30:
+        rows.update(each["env_id"] for each in floor.batch() for _ in each["tokens"])
+        if floor.poll(fast, slow)["wanted"]:
+            floor.post(group(0, slow, 6 * scale))
+    assert rows == {fast: 180 * scale, slow: 180 * scale}
+
+
+def test_after_a_restart_all_count_as_alive_until_they_fall_silent():
+    floor = Floor(16)
+    live, _ = floor.join("live"), floor.join("dead", allocation=0.5)
+    floor.exchange = Exchange(floor.exchange.store, Limits(), lambda: floor.now)
+    for floor.now, share in ((0, 0.5), (SILENCE_SECONDS, 1)):
+        status = floor.poll(live)
+        assert status["batch_share"] == status["env_weight"] == status["unallocated_fraction"] == share
+
+
+def test_an_allocation_counts_once_however_many_processes_hold_it():
+    floor = Floor(16)
+    status = floor.poll(floor.join("twin", allocation=0.5), floor.join("twin", allocation=0.5), floor.join("other"))
+    assert status["batch_share"] == status["unallocated_fraction"] == 0.5
+
+
+def test_a_full_queue_from_which_no_batch_can_be_cut_takes_what_it_lacks():
+    floor = Floor(12, queue_bytes=1)
+    env_id = floor.join("game")
+    floor.post(*(group(0, env_id, rows) for rows in (4, 6, 4)))
+    with pytest.raises(Refusal, match="full"):
+        floor.post(group(0, env_id))
+    assert not floor.batch()
+    floor.post(group(0, env_id))
+    assert floor.mix() == {env_id: 3}
 
 
 def test_the_overview_shows_the_queue_the_mix_and_the_age():

@@ -139,6 +139,18 @@ def test_every_route_wants_the_token(started, monkeypatch):
         assert send(server, "/info", Authorization=right)[0] == 200
 
 
+def test_a_request_that_cannot_be_parsed_leaves_its_token_out_of_the_log():
+    with Path("log").open("w") as log:
+        server = RolloutServer("--token", "s3cret").start(log)
+    try:
+        with socket.create_connection(("127.0.0.1", server.port)) as client:
+            client.sendall(b"GET /info HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer s3cret\r\r\n\r\n")
+            assert b" 400 " in client.recv(100)
+    finally:
+        server.stop(gently=True)
+    assert "Listening" in Path("log").read_text() and "s3cret" not in Path("log").read_text()
+
+
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [

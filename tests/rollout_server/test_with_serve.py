@@ -110,6 +110,17 @@ async def test_two_games_share_every_batch_by_their_weights(fake, rollout):
     assert seats == [{True: 3, False: 1}] * 4
 
 
+async def test_a_game_with_no_share_does_not_take_its_backlog_for_the_run_s_end(fake, rollout):
+    rollout.register_trainer(batch_size=16)
+    other = rollout.register_env("other")
+    async with serving(fake(), rollout, inference_weight=0) as task:
+        await until(rollout.queued)
+        for _ in range(10):
+            rollout.status_of(other)
+            await asyncio.sleep(0.1)
+        assert not task.done()
+
+
 async def test_it_follows_a_swap_of_one_kind_of_server_for_the_other(fake, atropos, started, caplog):
     atropos.register_trainer(batch_size=4)
     async with serving(fake(), atropos):

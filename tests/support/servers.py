@@ -53,8 +53,8 @@ class Server:
         self._health = health
         self._process = None
 
-    def start(self):
-        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    def start(self, log=subprocess.DEVNULL):
+        self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
         deadline = time.monotonic() + 300
         while True:
             try:

@@ -67,6 +67,7 @@ class QueueStatus(BaseModel):
     unallocated_fraction: float = 1
     # The rest are only from ours: see `Gate`.
     backlog_rows: int | None = None
+    queued_rows: int | None = None
     batch_share: float = 1
     wanted: bool = False
 
@@ -162,6 +163,7 @@ class RolloutClient:
             "weight": weight if self.is_ours else max(weight, _LEAST_WEIGHT),
             "group_size": self.env.group_size,
             "min_batch_allocation": self.env.min_batch_allocation,
+            **({"max_batches_offpolicy": self.env.max_batches_offpolicy} if self.is_ours else {}),
         }
         new = await self._call("POST", "/register-env", _Registered, body)
         if new.env_id is None:

@@ -226,7 +226,8 @@ class AtroposSink:
             )
 
     def _batches_queued(self, status: QueueStatus) -> int:
-        return status.queue_size * self._env.group_size // self.gate.batch_size
+        rows = status.queue_size * self._env.group_size if status.queued_rows is None else status.queued_rows
+        return rows // self.gate.batch_size
 
     def _warn_if_blocked(self, status: QueueStatus) -> None:
         kept_for_others = 1 - status.unallocated_fraction > self.gate.min_allocation + 1e-9
