@@ -9,6 +9,7 @@ from typing import Any
 
 from envs.core.game import Bot, Decision, Reading
 from envs.core.players import Place, Play
+from envs.core.search_bot import SearchBot
 
 _SLOW_SECONDS = 0.02
 # How many quick calls in a row bring a bot onto the event loop: at first, and after a slow one.
@@ -21,12 +22,12 @@ class BotPlayer:
     """A bot as a player. One object serves all the bot's seats in all matches.
 
     A quick bot is called on the event loop, since a thread would cost more than the bot. A new or slow one is called in
-    a thread, and an async one is awaited.
+    a thread, as a search bot always is, and an async one is awaited.
     """
 
     def __init__(self, bot: Bot, *, is_thread_safe: bool = False) -> None:
         """Unless it `is_thread_safe`, the bot is never called twice at once: it may keep a position, or a pipe."""
-        self.is_slow = False
+        self.is_slow = isinstance(bot, SearchBot)
         self._bot = bot
         self._is_thread_safe = is_thread_safe
         self._calls_on_trial = _FIRST_TRIAL
@@ -45,6 +46,8 @@ class BotPlayer:
 
     async def choose(self, view: object, rng: random.Random) -> Any:
         """The bot's action."""
+        if isinstance(self._bot, SearchBot):
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self._bot, view, rng)
         action = await self._call(view, rng) if self._calls_on_trial else self._on_the_loop(view, rng)
         if inspect.iscoroutine(action):
             self.is_slow, self._calls_on_trial = True, 0

@@ -12,6 +12,7 @@ from envs.core.players import Play
 from envs.core.prompts import Prompts
 from envs.core.record import Setup, Step
 from envs.core.recorder import Recorder
+from envs.core.search_bot import quick_bots
 from envs.core.seeds import derive_seed
 from envs.core.spec import GameSpec
 
@@ -38,15 +39,15 @@ def scratch_match(
 async def rehearse(
     spec: GameSpec[Any], env: EnvConfig, prompts: Prompts, players: Mapping[Seat, str], horizon: int | None = None
 ) -> AsyncGenerator[tuple[str, Seat, Decision[Any]]]:
-    """Each turn, seat and decision of a game among bots. The strongest fills every seat whose player is no bot."""
-    bots = {name: BotPlayer(bot) for name, bot in spec.bots.items()}
-    strongest = next(iter(bots.values()))
+    """Each turn, seat and decision of a game among bots. The first fills every seat whose player is no quick bot."""
+    bots = {name: BotPlayer(bot) for name, bot in quick_bots(spec.bots).items()}
+    stand_in = next(iter(bots.values()))
     async with scratch_match(spec, env, prompts, env.seed, horizon=horizon) as match:
         while decisions := match.decisions():
             turn, plays = match.game.turn, {}
             for seat, decision in decisions.items():
                 yield turn, seat, decision
-                bot = bots.get(players.get(seat, ""), strongest)
+                bot = bots.get(players.get(seat, ""), stand_in)
                 plays[seat] = await bot.act(decision, turn, derive_seed(env.seed, seat, turn))
             await match.step(plays)
 

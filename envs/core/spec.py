@@ -40,8 +40,10 @@ class GameSpec(Generic[Env]):
     seats: tuple[Seat, ...]
     config: type[Env]
     prompts_dir: Path | None = None
-    # Strongest first. The one named `random`, or else the last, is what a noisy bot strays to.
+    # The first is the default opponent. The one named `random`, or else the last, is what a noisy bot strays to.
     bots: Mapping[str, Bot]
+    # Raise a bot's whenever its play changes, so that results against the old and the new are not mixed. Unset: 1.
+    bot_revisions: Mapping[str, int] = field(default_factory=dict)
     # A game from the config, the prompts, a seed, and a snapshot unless it is new.
     open: Callable[[Env, Prompts, int, Snapshot | None], AbstractAsyncContextManager[Game[Any]]] = _no_game
     # In place of `open`, where something else runs the matches. It is entered once for a run.

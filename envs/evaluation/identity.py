@@ -55,14 +55,17 @@ def identity_of(
     public: dict[str, Any] = config.public(as_typed=False)
     env = dict(config.env)
 
+    def bot_named(name: str) -> dict[str, Any]:
+        return {"bot": name, "revision": spec.bot_revisions.get(name, 1)}
+
     def player(name: str) -> dict[str, Any]:
         bot = env["policy"] if name == POLICY else name
         if origins and name in origins and name in spec.bots:
-            return {"bot": origins[name]}
+            return bot_named(origins[name])
         if origins and name in origins:
             facts = {"model_name": origins[name], "max_reply_tokens": env["max_reply_tokens"]}
-        elif bot in spec.bots:
-            return {"bot": bot}
+        elif bot in spec.bots and name not in config.models:
+            return bot_named(bot)
         else:
             entry = (public["openai"] if name == POLICY else public["models"][name])[0]
             facts = {key: entry[key] for key in _OF_A_MODEL}
@@ -120,6 +123,8 @@ def differences(name: str, old: Any, new: Any) -> Iterator[str]:
         for pair in zip(old, new, strict=True):
             yield from differences(name, *pair)
     elif isinstance(old, dict) and isinstance(new, dict) and ("bot" in old) == ("bot" in new):
+        if "bot" in old:  # An earlier release stored no revision.
+            old, new = ({"revision": 1} | each for each in (old, new))
         for key in {**old, **new}:
             yield from differences(f"{name}.{key}".lstrip("."), old.get(key), new.get(key))
     elif old != new:

@@ -1,5 +1,6 @@
 """The one place where a game, its models and an executor are put together. Every command and the arena use it."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -8,6 +9,7 @@ from typing import Any, Self
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.record import Setup
 from envs.core.reward import Reward
+from envs.core.search_bot import prepare_bots
 from envs.core.spec import GameSpec
 from envs.run.models.model_set import ModelSet
 from envs.run.models.pools import ModelPools
@@ -38,12 +40,16 @@ class Assembly:
         self._resources = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
+        await self.prepare_bots(self.config)
         self._resources.push_async_callback(self.pools.close)
         self._resources.push_async_callback(self.runner.aclose)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._resources.aclose()
+
+    async def prepare_bots(self, config: Config[EnvConfig]) -> None:
+        await asyncio.to_thread(prepare_bots, self.spec.bots, config)
 
     async def connect(self, names: Sequence[str], *, needs_ids: bool = False) -> None:
         """Connect the models among `names`, beside any that are connected already."""

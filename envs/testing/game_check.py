@@ -22,6 +22,7 @@ from envs.core.players import Play
 from envs.core.prompts import Prompts
 from envs.core.record import Record
 from envs.core.rehearsal import replay_step, scratch_match
+from envs.core.search_bot import quick_bots
 from envs.core.spec import GameSpec
 from envs.core.tasks import run_blocking
 from envs.run.models.limits import SLACK, barest_prompts
@@ -155,7 +156,7 @@ class _Checker:
     async def _check_decision(self, decision: Decision[Any], place: str) -> None:
         spec = self._spec
         with _rule("A legal action must survive being written and read", place):
-            for name in spec.teachers or spec.bots:
+            for name in spec.teachers or quick_bots(spec.bots):
                 action = await self._bots[name].choose(decision.view, random.Random(0))
                 text = decision.write(action)
                 reading = decision.read(text)

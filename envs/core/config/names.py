@@ -7,6 +7,7 @@ from typing import Any
 
 from envs.core.config.parts import POLICY, split_names
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.search_bot import quick_bots
 from envs.core.spec import GameSpec
 from proxy.errors import SetupError
 
@@ -68,14 +69,16 @@ def _name_inline_models(lineup: object, models: dict[str, Any]) -> object:
 def resolve_names(spec: GameSpec[Any], config: Config[EnvConfig], callables: Sequence[str] = ()) -> Config[EnvConfig]:
     """The config with every name in it spelt as its owner spells it."""
     env = config.env
+    reserved = quick_bots(spec.bots)
     for name in config.models:
-        if name.lower() in (POLICY, "model", *spec.bots) or name in spec.bots:
+        if name.lower() in (POLICY, "model", *reserved) or name in reserved:
             raise SetupError(f"models: the name {name!r} is taken by the policy or a bot. Choose another.")
         if name in callables:
             raise SetupError(f"models: the name {name!r} is also among the arena's players. Keep one.")
 
     def lineup(names: tuple[str, ...], setting: str) -> tuple[str, ...]:
-        players = [*spec.bots, *config.models, *callables, POLICY]
+        models = {name.lower() for name in config.models}
+        players = [*(bot for bot in spec.bots if bot not in models), *config.models, *callables, POLICY]
         return tuple(spelled(name, players, setting, "bot or model") for name in names)
 
     seats = [

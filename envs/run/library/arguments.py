@@ -12,6 +12,7 @@ from envs.core.config.schema import Config, EnvConfig
 from envs.core.config.source import ConfigSource
 from envs.core.game import Bot
 from envs.core.importing import name_of
+from envs.core.search_bot import quick_bots
 from envs.core.shipped import config_path
 from envs.core.spec import GameSpec
 from proxy.callables import Policy
@@ -33,7 +34,7 @@ def add_players(spec: GameSpec[Any], players: Mapping[str, Opponent]) -> tuple[G
     bots: dict[str, Any] = {}
     callables: dict[str, Any] = {}
     for name, player in players.items():
-        if not isinstance(name, str) or name.lower() in (POLICY, "model", *map(str.lower, spec.bots)):
+        if not isinstance(name, str) or name.lower() in (POLICY, "model", *map(str.lower, quick_bots(spec.bots))):
             raise SetupError(f"players: the name {name!r} is no text, or is the policy's or a bot's. Choose another.")
         if isinstance(player, str):
             bots[name] = spec.bots[spelled(player, spec.bots, f"players.{name}", "bot")]
@@ -46,7 +47,8 @@ def add_players(spec: GameSpec[Any], players: Mapping[str, Opponent]) -> tuple[G
     if bots and spec.driver:
         raise SetupError(f"players.{next(iter(bots))}: {spec.name} has no views for a bot. Give a function of an Ask.")
     own = [name for name in bots if callable(players[name])]
-    return replace(spec, bots={**spec.bots, **bots}, thread_safe_bots=(*spec.thread_safe_bots, *own)), callables
+    kept = {name: bot for name, bot in spec.bots.items() if name not in map(str.lower, players)}
+    return replace(spec, bots=kept | bots, thread_safe_bots=(*spec.thread_safe_bots, *own)), callables
 
 
 def origins_of(players: Mapping[str, Opponent]) -> dict[str, str]:

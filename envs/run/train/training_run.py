@@ -103,6 +103,7 @@ class TrainingRun:
         """Connect the models of the config, or of an edit of it. New cohorts then play with those."""
         if config.openai and not self.env.imitates:
             check_trainable(config.openai)
+        await self.assembly.prepare_bots(config)
         names = [POLICY, *config.env.training_opponents, *self._also_connected]
         await self.pools.connect(config, names, needs_ids=not self.env.imitates)
 
