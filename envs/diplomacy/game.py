@@ -7,7 +7,7 @@ from envs.core.game import Frame, Snapshot, Standing
 from envs.core.prompts import Prompts
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import Orders, OrdersDecision
-from envs.diplomacy.memory import Letter, Memory, Played
+from envs.diplomacy.memory import PHASES_KEPT, Given, Letter, Memory, Played
 from envs.diplomacy.press import Press, PressDecision
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS
 from envs.diplomacy.rules.position import Position
@@ -27,6 +27,7 @@ class Diplomacy:
         self._prompts = prompts
         self._position = Position.from_state(start["state"]) if start else Position.opening()
         self._memory = Memory.model_validate(start or {})
+        self._last_year = FIRST_YEAR + config.max_game_turns - 1
         self._phases_played = 0
         # What the last step brought, for its frame.
         self._happened: Frame = {"results": {}}
@@ -78,7 +79,9 @@ class Diplomacy:
         press = tuple(letter for letter in memory.press if letter.is_seen_by(power))
         notes = memory.notes.get(power, "")
         rejected = memory.rejected_press.get(power, ()) + memory.rejected.get(power, ())
-        return View(self._position, power, memory.recent, notes, rejected, press, self._press_round)
+        return View(
+            self._position, power, memory.recent, notes, rejected, press, self._press_round, memory.past, self._last_year
+        )
 
     def _send(self, actions: Mapping[str, Press]) -> None:
         letters = [
@@ -99,6 +102,7 @@ class Diplomacy:
         self._phases_played += 1
         if before.phase == "M":
             memory.recent, memory.press_rounds_held = (), 0
+            memory.past = (*memory.past, Given.of(before, results))[-PHASES_KEPT:]
             memory.press = tuple(letter for letter in memory.press if letter.phase == before.name)
         memory.recent += (played,)
         # By season and not by phase, so that other powers' retreats add no noise to a score.

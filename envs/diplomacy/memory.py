@@ -6,9 +6,14 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, Field
 
 from envs.core.replies import Rejection
-from envs.diplomacy.rules.results import Result
+from envs.diplomacy.rules.board import POWERS
+from envs.diplomacy.rules.orders import Order
+from envs.diplomacy.rules.position import Position
+from envs.diplomacy.rules.results import NOT_PLAYED, Result
 
 EVERYONE = "ALL"
+# How many movement phases' orders a bot may look back on.
+PHASES_KEPT = 4
 
 _RESULT_FLAGS = ("dislodged", "destroyed", "default")
 
@@ -22,6 +27,27 @@ class Played(NamedTuple):
     @classmethod
     def of(cls, phase: str, results: Mapping[str, tuple[Result, ...]]) -> Self:
         return cls(phase, {power: [_as_json(result) for result in own] for power, own in results.items() if own})
+
+
+class Given(NamedTuple):
+    """The orders of a past movement phase, and the centres at that time: a line of text for each power."""
+
+    phase: str
+    centers: tuple[str, ...]
+    orders: tuple[str, ...]
+
+    @classmethod
+    def of(cls, position: Position, results: Mapping[str, tuple[Result, ...]]) -> Self:
+        orders = [[str(each.order) for each in own if each.outcome not in NOT_PLAYED] for own in results.values()]
+        return cls(position.name, tuple(map(" ".join, position.centers.values())), tuple(map(",".join, orders)))
+
+    def unpacked(self) -> tuple[Position, list[Order]]:
+        """The position, and the orders of all the powers."""
+        orders = [[Order.parse(text) for text in line.split(",") if text] for line in self.orders]
+        units = {power: [str(order.unit) for order in own] for power, own in zip(POWERS, orders, strict=True)}
+        centers = {power: line.split() for power, line in zip(POWERS, self.centers, strict=True)}
+        position = Position.from_state({"name": self.phase, "units": units, "centers": centers})
+        return position, [order for own in orders for order in own]
 
 
 class Letter(NamedTuple):
@@ -43,6 +69,8 @@ class Memory(BaseModel):
     version: Literal[1] = 1
     # The last movement phase, and those that followed it.
     recent: tuple[Played, ...] = ()
+    # The last few movement phases, oldest first.
+    past: tuple[Given, ...] = ()
     notes: dict[str, str] = Field(default_factory=dict)
     rejected: dict[str, tuple[Rejection, ...]] = Field(default_factory=dict)
     # Kept apart, so that what was wrong with its orders is still shown when a power next gives some.

@@ -4,9 +4,10 @@ import random
 from contextlib import nullcontext
 
 from envs.core.game import Bot
+from envs.core.search_bot import SearchBot
 from envs.core.shipped import PROMPTS
 from envs.core.spec import GameSpec
-from envs.diplomacy.bots import BOTS
+from envs.diplomacy.bots import BOTS, searching
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import Orders
 from envs.diplomacy.drawing import DRAWING
@@ -26,9 +27,11 @@ def _seated(name: str) -> Bot:
     def play(view: View, rng: random.Random) -> Orders | Press:
         if view.press_round:
             return Press(())
+        if name in searching.TIERS:
+            return Orders(searching.orders_for(name, view, rng))
         return Orders(tuple(BOTS[name](view.position, view.power, rng)))
 
-    return play
+    return SearchBot(play, searching.prepare) if name in searching.TIERS else play
 
 
 SPEC = GameSpec(
@@ -38,7 +41,7 @@ SPEC = GameSpec(
     seat_noun="power",
     config=DiplomacyConfig,
     prompts_dir=PROMPTS / "diplomacy",
-    bots={name: _seated(name) for name in ("dumbbot", "hold", "random")},
+    bots={name: _seated(name) for name in ("dumbbot", *searching.TIERS, "hold", "random")},
     scorings=SCORINGS,
     open=lambda config, prompts, _seed, start: nullcontext(Diplomacy(config, prompts, start)),
     largest_decisions=largest_decisions,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from envs.core.replies import Rejection
-from envs.diplomacy.memory import Letter, Played
+from envs.diplomacy.memory import Given, Letter, Played
 from envs.diplomacy.rules.board import CENTERS, POWERS, SEASONS, province_of
 from envs.diplomacy.rules.orders import Order, Verb
 from envs.diplomacy.rules.position import Position
@@ -34,6 +34,10 @@ class View:
     press: tuple[Letter, ...] = ()
     # Which round of press it is asked for, from 1; 0 when it is asked for orders.
     press_round: int = 0
+    # Everyone's orders in the last few movement phases, oldest first.
+    past: tuple[Given, ...] = ()
+    # The year with which the match ends, where that is known.
+    last_year: int | None = None
 
 
 def phase_title(name: str) -> str:

@@ -9,15 +9,15 @@ from envs.diplomacy.rules.orders import REACH, Unit
 from envs.diplomacy.rules.position import Position
 
 # By season: the weights of attack and defence, and of a centre's pull from 0 to 9 moves away.
-_ATTACK_AND_DEFENCE = {"S": (700, 300), "F": (600, 400), "W": (700, 300)}
+ATTACK_AND_DEFENCE = {"S": (700, 300), "F": (600, 400), "W": (700, 300)}
 _FAR_WEIGHTS = (30, 10, 6, 5, 4, 3, 2, 1)
-_PROXIMITY_WEIGHTS = {
+PROXIMITY_WEIGHTS = {
     "S": (100, 1000, *_FAR_WEIGHTS),
     "F": (1000, 100, *_FAR_WEIGHTS),
     "W": (1000, 100, *_FAR_WEIGHTS),
 }
-_LOCAL_WEIGHT = 1000
-_SPREAD = 5
+LOCAL_WEIGHT = 1000
+SPREAD = 5
 
 # A node is a kind of unit at a location. Values are kept in lists, in this order.
 _NODES = tuple(REACH)
@@ -51,7 +51,7 @@ class Valuation:
             return max([sizes[enemy] for enemy, own in entrants.items() if enemy != power and center in own], default=0)
 
         defence = {center: threat(center) for center in position.centers[power]}
-        attack_weight, defence_weight = _ATTACK_AND_DEFENCE[position.season]
+        attack_weight, defence_weight = ATTACK_AND_DEFENCE[position.season]
         pull = dict.fromkeys(CENTERS, attack_weight * sizes[None])
         for owner, centers in position.centers.items():
             pull |= dict.fromkeys(centers, attack_weight * sizes[owner])
@@ -66,7 +66,7 @@ class Valuation:
             local = self._defence.get(province, 0)
         else:
             local = self._strength.get(province, 0) - self.competition.get(province, 0)
-        return self._values[_INDEX[node]] + _LOCAL_WEIGHT * local
+        return self._values[_INDEX[node]] + LOCAL_WEIGHT * local
 
 
 # The matches of a cohort begin in one position.
@@ -92,8 +92,8 @@ def _diffusion(season: str) -> Callable[[dict[str, int]], list[float]]:
 
     around = [[_INDEX[node], *(_INDEX[Unit(node.kind, near)] for near in neighbours(*node))] for node in _NODES]
     sources, firsts = np.concatenate(around), np.cumsum([0, *map(len, around[:-1])])
-    weights = _PROXIMITY_WEIGHTS[season]
-    scales = np.array([[weight / _SPREAD**moves] for moves, weight in enumerate(weights)])
+    weights = PROXIMITY_WEIGHTS[season]
+    scales = np.array([[weight / SPREAD**moves] for moves, weight in enumerate(weights)])
 
     def values(pull: dict[str, int]) -> list[float]:
         # Whole numbers until one product a stage, added in order, so that every machine gets the same values.
