@@ -12,6 +12,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from statistics import fmean
+from envs.diplomacy.bots.searching import prepare, values_around
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +48,8 @@ CREDITS = {
     "`horizon: 2`": Credit(horizon=2),
     "`horizon: 1`": Credit(horizon=1),
 }
+# Under `credit: value`: whether the advantages are scaled.
+VALUED = {"`value`, scaled": True, "`value`": False}
 
 
 @lru_cache(maxsize=1024)
@@ -88,6 +92,11 @@ class Match:
         gains = {self.seat: round(later.score - self.score, DECIMALS)}
         step = Step(turn=before.name, elapsed=self.elapsed, moves={}, frame={}, gains=gains)
         return replace(later, steps=(*self.steps, step))
+
+    def value(self, own: list[Order], draws: list[dict[str, list[Order]]], years: int) -> float:
+        """As under `credit: value`."""
+        values = [values_around(self.position, FIRST_YEAR + years - 1, draw | {self.seat: own}) for draw in draws]
+        return round(fmean(after[self.seat] - before[self.seat] for before, after in values), DECIMALS)
 
     def play(self, stop: Callable[["Match"], bool], seed: int, index: int) -> "Match":
         match = self
@@ -135,15 +144,20 @@ def study(number: int, options: argparse.Namespace, attempt: int = 0) -> tuple[n
         for span in dict.fromkeys(spans.values())
     }
     decisions = [here.decide(derive_seed(seed, "decision"), index) for index in range(DECISIONS)]
+    rivals = [here.decide(seed, index) for index in range(1, CONFIG.group_size)]
     finals = np.empty((DECISIONS, options.playouts))
-    advantages = np.empty((len(CREDITS), *finals.shape))
+    advantages = np.empty((len(CREDITS) + len(VALUED), *finals.shape))
     for playout in range(options.playouts):
         luck = derive_seed(seed, "playout", playout)
         ended = {
             span: [match.until_year(span.stop, luck, index) for index, match in enumerate(matches, start=1)]
             for span, matches in others.items()
         }
+        draws = [opponents_orders(here.position, seat, derive_seed(luck, "draw", n)) for n in range(CONFIG.value_draws)]
+        rival_values = [here.value(orders, draws, options.years) for orders in rivals]
         for decision, orders in enumerate(decisions):
+            values = [here.value(orders, draws, options.years), *rival_values]
+            advantages[len(CREDITS) :, decision, playout] = [standardised(values, scaled=s)[0] for s in VALUED.values()]
             own = here.after(orders, luck).until_year(options.years, luck)
             finals[decision, playout] = own.score
             for way, (name, credit) in enumerate(CREDITS.items()):
@@ -154,17 +168,18 @@ def study(number: int, options: argparse.Namespace, attempt: int = 0) -> tuple[n
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--positions", type=int, default=40, help="spread evenly over the movement phases and seats")
+    parser.add_argument("--positions", type=int, default=200, help="spread evenly over the movement phases and seats")
     parser.add_argument("--playouts", type=int, default=10, help="of each decision")
     parser.add_argument("--years", type=int, default=5, help="in a whole game")
     parser.add_argument("--noise", type=float, default=0.3, help="the chance that the policy decides at random")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if min(options.positions, options.playouts, options.years) < 2 or not 0 <= options.noise <= 1:
         parser.error("--positions, --playouts and --years must be at least 2, and --noise from 0 to 1")
+    prepare()
     with ProcessPoolExecutor() as pool:
         finals, advantages = zip(*pool.map(partial(study, options=options), range(options.positions)), strict=True)
-    report(np.stack(finals), dict(zip(CREDITS, np.stack(advantages, axis=1), strict=True)))
+    report(np.stack(finals), dict(zip([*CREDITS, *VALUED], np.stack(advantages, axis=1), strict=True)), "`horizon: 1`")
 
 
 if __name__ == "__main__":

@@ -45,10 +45,10 @@ def _interval(resampled: np.ndarray, sign: str = "") -> str:
     return f"{resampled[0]:{sign}.2f} [{low:{sign}.2f}, {high:{sign}.2f}]"
 
 
-def report(finals: np.ndarray, advantages: dict[str, np.ndarray]) -> None:
+def report(finals: np.ndarray, advantages: dict[str, np.ndarray], baseline: str) -> None:
     results = {name: correlations(own, finals) for name, own in advantages.items()}
-    first = next(iter(results.values()))[1]
-    print("| Credit | With the measured value | With the true value | Less the first row | Ceiling |")
+    first = results[baseline][1]
+    print(f"| Credit | With the measured value | With the true value | Less {baseline} | Ceiling |")
     print("|---" * 5 + "|")
     for name, (measured, true, ceiling) in results.items():
         gap = "" if true is first else _interval(true - first, "+")

@@ -49,6 +49,8 @@ def advantages(group: Group) -> list[float]:
     """Each row's z-score within its group. A filler's score counts toward that, but its row is not trained."""
     scores = group["scores"]
     mean, spread = statistics.fmean(scores), statistics.pstdev(scores) or 1.0
+    if (group.get("group_overrides") or {}).get("scale_advantages") is False:  # As under `credit: value`.
+        spread = 1.0
     return [
         0.0 if override.get("set_advantage_to_zero") else (score - mean) / spread
         for score, override in zip(scores, group["overrides"], strict=True)

@@ -70,7 +70,7 @@ def test_cohorts_begin_at_multiples_of_the_horizon_and_end_with_the_game():
 
 def test_in_the_first_year_a_horizon_as_long_as_the_game_is_the_whole_game():
     finals, advantages = study(0, argparse.Namespace(years=2, playouts=2, noise=0.5, seed=0))
-    by_credit = dict(zip(CREDITS.values(), advantages, strict=True))
+    by_credit = dict(zip(CREDITS.values(), advantages[: len(CREDITS)], strict=True))
     assert finals.std() > 0 and by_credit[2, None] == pytest.approx(by_credit[None, None])
 
 

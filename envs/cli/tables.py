@@ -60,3 +60,6 @@ def print_results(metrics: Mapping[str, Any]) -> None:
     shown = [name for name in names if overall[name] or not name.endswith(("tokens", "cost"))]
     title = f"{metrics['config_general']['model_name']}: {overall['num_completed']} matches, {overall['num_void']} void"
     print_table(title, ["", "      mean [95% interval]"], [[label(name), cell(overall, name)] for name in shown])
+    if worst := metrics.get("worst_decisions"):
+        rows = [[each["match_id"], each["seat"], each["turn"], f"{each['loss']:.2f}"] for each in worst[:5]]
+        print_table("Worst decisions, which `view` shows", ["match", "seat", "turn", "value lost"], rows)

@@ -46,11 +46,15 @@ class Match:
         self._recorder.add(step)
         return step
 
-    async def finish(self) -> End:
-        """The match's end: the scores, and a snapshot to go on from if the horizon came before the game's end."""
-        game = self.game
+    async def finish(self, values: Mapping[Seat, float] | None = None) -> End:
+        """The match's end: the scores, and a snapshot to go on from if the game is not over.
+
+        `values` stand in for the game's scores.
+        """
+        game, sheet = self.game, self._sheet
         snapshot = await game.snapshot() if isinstance(game, Forkable) and game.decisions() else None
-        return End(status="finished", outcomes=await self._sheet.outcomes(game.standings()), snapshot=snapshot)
+        outcomes = await sheet.outcomes(game.standings()) if values is None else sheet.valued(game.standings(), values)
+        return End(status="finished", outcomes=outcomes, snapshot=snapshot)
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BaseModel,
@@ -35,7 +35,21 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Setup(Stored):
+class Grown(Stored):
+    """What has gained fields since its version's release. Unused, they are not written, so that lines stay as ever."""
+
+    later_fields: ClassVar[tuple[str, ...]]
+
+    @model_serializer(mode="wrap")
+    def _less_the_unused(self, write: SerializerFunctionWrapHandler) -> Any:
+        fields = write(self)
+        for name in self.later_fields:
+            if (value := getattr(self, name)) is None or value is False:
+                fields.pop(name, None)
+        return fields
+
+
+class Setup(Grown):
     """A record's first line: all that decides a match but the models' sampling. It holds no secrets."""
 
     kind: Literal["setup"] = "setup"
@@ -55,8 +69,17 @@ class Setup(Stored):
     opponents: tuple[str, ...] = ()
     start: Snapshot | None = None
     horizon: int | None = None
+    # Under `credit: value`: against how many draws of the others' actions its one decision is valued.
+    draws: int | None = None
     config: dict[str, Any]
     prompts_hash: str
+
+    later_fields = ("draws",)
+
+    @property
+    def scales_advantages(self) -> bool:
+        """Values are not scaled: where they nearly tie, dividing by their spread would only add noise."""
+        return not self.draws
 
     def seed_parts(self, seat: Seat, turn: int | str) -> tuple[int | str, ...]:
         """What a decision's chance is drawn from. Only the policy's differs between the matches of a cohort."""
@@ -125,12 +148,7 @@ class Call(Stored):
         return self.reply_tokens or len(self.reply + (self.reasoning or "")) / 4
 
 
-def _without(name: str, fields: dict[str, Any]) -> dict[str, Any]:
-    fields.pop(name, None)
-    return fields
-
-
-class Move(Stored):
+class Move(Grown):
     """A seat's action, written as a reply, and what was wrong with the reply that it came from."""
 
     action: str
@@ -139,9 +157,7 @@ class Move(Stored):
     rejected: tuple[Rejection, ...]
     talk: bool = False
 
-    @model_serializer(mode="wrap")
-    def _as_ever_unless_talk(self, write: SerializerFunctionWrapHandler) -> Any:
-        return write(self) if self.talk else _without("talk", write(self))
+    later_fields = ("talk",)
 
 
 class Step(Stored):
@@ -157,7 +173,7 @@ class Step(Stored):
     gains: dict[Seat, float] | None = None
 
 
-class Outcome(Stored):
+class Outcome(Grown):
     """How a finished match went for one seat. Its `score` is the sum of `parts`, the penalty included."""
 
     score: float
@@ -169,9 +185,7 @@ class Outcome(Stored):
     rejected_share: float | None = None
     out: bool = False
 
-    @model_serializer(mode="wrap")
-    def _as_it_was_stored(self, write: SerializerFunctionWrapHandler) -> Any:
-        return _without("rejected_share", write(self)) if self.rejected_share is None else write(self)
+    later_fields = ("rejected_share",)
 
     def measures(self) -> dict[str, bool | float]:
         """Its figures, each under the name that its mean over matches is reported by."""
@@ -185,7 +199,16 @@ class Outcome(Stored):
         }
 
 
-class End(Stored):
+class Review(Stored):
+    """One of the policy's decisions beside the expert's: the value that it gave away, and the expert's action."""
+
+    turn: str
+    seat: Seat
+    loss: float
+    better: str
+
+
+class End(Grown):
     """A record's last line: how its match ended.
 
     `void`: the machinery failed. `stopped`: the run ended first. Neither has outcomes.
@@ -198,12 +221,24 @@ class End(Stored):
     reward_failed: bool = False
     # It is void because the game's own code, or a bot's, raised.
     game_failed: bool = False
-    # Of the call that made it void: what its attempts cost, and how many a filter or a refusal stopped.
+    # What the calls that have no line cost: the one that made it void, or those for its cohort's draws.
     cost: float = 0
+    # How many attempts at the call that made it void a filter or a refusal stopped.
     filtered: int = 0
     outcomes: dict[Seat, Outcome] = Field(default_factory=dict)
     # Where the horizon came before the game's end: what a later cohort can start from.
     snapshot: Snapshot | None = None
+    # Under `credit: value`: the draws of the others' actions, written as replies.
+    draws: list[dict[Seat, str]] | None = None
+    # Under `move_quality`.
+    reviews: list[Review] | None = None
+
+    later_fields = ("draws", "reviews")
+
+    def worst_reviews(self) -> list[Review]:
+        """The few decisions that gave most away, worst first."""
+        losing = [review for review in self.reviews or () if review.loss > 0]
+        return sorted(losing, key=lambda review: -review.loss)[:3]
 
     @property
     def is_worth_repeating(self) -> bool:

@@ -27,8 +27,8 @@ class Recorder:
         self._disk = disk
         self._earlier = earlier or Record(setup)
         self._paid_for = {(call.turn, call.seat): call for call in self._earlier.calls}
-        # A fork of one turn is not worth the packing.
-        self._record = Record(setup) if setup.horizon == 1 else None
+        # A fork of one turn or one decision is not worth the packing.
+        self._record = Record(setup) if setup.horizon == 1 or setup.draws else None
         self._packed: list[bytes] = []
         self._since_step = b""
         if path and earlier:

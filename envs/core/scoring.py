@@ -48,6 +48,11 @@ class ScoreSheet:
         rewarded = await self._rewarded(standings, self._record.steps if self._record else [])
         return self._penalised(self._since_origin(rewarded), self._recorder.tally)
 
+    def valued(self, standings: Standings, values: Mapping[Seat, float]) -> dict[Seat, Outcome]:
+        """The outcomes with each seat's value in place of the game's score."""
+        valued = {seat: replace(own, parts={"value": values.get(seat, 0.0)}) for seat, own in standings.items()}
+        return self._penalised(valued, self._recorder.tally)
+
     def _since_origin(self, standings: Standings) -> Standings:
         def less(parts: Mapping[str, float], start: Mapping[str, float]) -> dict[str, float]:
             return {name: parts.get(name, 0) - start.get(name, 0) for name in {**parts, **start}}
@@ -85,7 +90,7 @@ class ScoreSheet:
         return {seat: replace(own, parts=parts.get(seat, own.parts)) for seat, own in standings.items()}
 
 
-def standardised(scores: Sequence[float]) -> list[float]:
-    """The advantages that a trainer takes inside a group: z-scores, and 0 where all tie."""
+def standardised(scores: Sequence[float], *, scaled: bool = True) -> list[float]:
+    """The advantages inside a group: z-scores, and 0 where all tie. Unless `scaled`, they are only centred."""
     mean, spread = statistics.fmean(scores), statistics.pstdev(scores)
-    return [(score - mean) / spread if spread else 0.0 for score in scores]
+    return [(score - mean) / (spread if scaled else 1) if spread else 0.0 for score in scores]

@@ -4,14 +4,16 @@ import asyncio
 import copy
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
 from envs.core.record import Call
 from envs.core.tasks import cancel_all
 from proxy.errors import CallableFailed, GaveUp
+
+Result = TypeVar("Result")
 
 # What a call took stands in the match that made it.
 _AS_SHARED = {"shared": True, "cost": 0.0, "retries": 0, "retry_causes": (), "filtered": 0}
@@ -24,8 +26,8 @@ class SharedCalls:
         self._matches = matches
         # By seed, the keys that were asked for.
         self._asked: dict[int, list[bytes]] = defaultdict(list)
-        self._open: set[asyncio.Task[Call]] = set()
-        self._calls: dict[bytes, asyncio.Task[Call]] = {}
+        self._open: set[asyncio.Task[Any]] = set()
+        self._calls: dict[Hashable, asyncio.Task[Any]] = {}
         # The players of seats that became known only when they were called.
         self.seating: dict[str, str] = {}
 
@@ -35,28 +37,34 @@ class SharedCalls:
         `seed` stands for the seat and the turn, and so for the model.
         """
         key = hashlib.blake2b(to_json([seed, question]), digest_size=16).digest()
+        try:
+            call, first = await self.once(key, sample)
+        finally:
+            self._forget_the_unshared(seed, key)
+        return call if first else call.model_copy(update=_AS_SHARED)
+
+    async def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, Result]]) -> tuple[Result, bool]:
+        """What `work` gives, unless another match has begun it under that key; and whether this one was first."""
         task = self._calls.get(key)
         first = task is None or (task.done() and task.exception() is not None)
         if task is None or first:
-            task = self._calls[key] = asyncio.create_task(sample())
+            task = self._calls[key] = asyncio.create_task(work())
             self._open.add(task)
             task.add_done_callback(self._open.discard)
-        self._forget_the_unshared(seed, key)
         # Shielded, since the match that asked first may end while others still wait.
         try:
-            call = await asyncio.shield(task)
+            return await asyncio.shield(task), first
         except CallableFailed:
             if first:
                 raise
             # Nothing has tried it again, and one bad answer must not make the whole cohort void.
-            return await self.ask(seed, question, sample)
+            return await self.once(key, work)
         except GaveUp as error:
             if first:
                 raise
             shared = copy.copy(error)
             shared.cost, shared.filtered = 0, 0
             raise shared from None
-        return call if first else call.model_copy(update=_AS_SHARED)
 
     async def aclose(self) -> None:
         await cancel_all({*self._open, *self._calls.values()})

@@ -26,6 +26,22 @@ class Command:
     needs_engine: bool = True
 
 
+# From a game and an action for each due seat: by how much they would change the score that each seat can expect.
+# It leaves the game as it is.
+Value = Callable[[Any, Mapping[Seat, Any]], Mapping[Seat, float]]
+
+
+@dataclass(frozen=True)
+class Expert:
+    """The bot that `move_quality` holds a policy's decisions against, and how it weighs an action."""
+
+    # For `bot_revisions`.
+    name: str
+    bot: Bot
+    # From a view, an action and a seed for any chance: what the action is worth. None: this is no move to judge.
+    worth: Callable[[Any, Any, int], float | None]
+
+
 def _no_game(*_: object) -> NoReturn:
     raise TypeError("a GameSpec needs either `open` or `driver`")
 
@@ -62,6 +78,9 @@ class GameSpec(Generic[Env]):
     mirrored: bool = False
     # Whether its games are Forkable.
     forks: bool = False
+    # What `credit: value` scores a decision by. It needs `forks`.
+    value: Value | None = None
+    expert: Expert | None = None
     # Snapshots from the game's own kind of saved file: of the named turn, or else one for each of its turns.
     read_saved: Callable[[Path, str | None], list[Snapshot]] | None = None
     # A record as that kind of file: JSON, or the file's very text or bytes.

@@ -34,3 +34,10 @@ class DiplomacyConfig(EnvConfig):
         if self.scoring.lower() == "centers" and not (self.supply_center_weight or self.survival_bonus):
             return "only a solo scores with these weights; give supply_center_weight a value"
         return None
+
+    def why_no_value(self) -> str | None:
+        if self.negotiation_rounds:
+            return "the value knows nothing of press; set negotiation_rounds to 0, or use horizon: 1"
+        if self.scoring.lower() == "centers" and not self.supply_center_weight:
+            return "the value is in centres, which supply_center_weight makes worthless; give that a value"
+        return super().why_no_value()

@@ -11,7 +11,8 @@ from envs.diplomacy.memory import PHASES_KEPT, Given, Letter, Memory, Played
 from envs.diplomacy.press import Press, PressDecision
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS
 from envs.diplomacy.rules.position import Position
-from envs.diplomacy.scoring import standing
+from envs.diplomacy.scoring import expected_scores, standing
+from envs.diplomacy.bots.searching import values_around
 from envs.diplomacy.view import View
 
 
@@ -64,6 +65,13 @@ class Diplomacy:
     def standings(self) -> dict[str, Standing]:
         lived = self._memory.seasons_lived
         return {p: standing(self._config, self._position, p, lived.get(p, 0), self._phases_played) for p in POWERS}
+
+    def value(self, actions: Mapping[str, Orders]) -> dict[str, float]:
+        """By how much these orders would change the score that each power can expect."""
+        orders = {power: action.orders for power, action in actions.items()}
+        values = values_around(self._position, self._last_year, orders)
+        before, after = (expected_scores(self._config, centers) for centers in values)
+        return {power: after[power] - before[power] for power in POWERS}
 
     async def snapshot(self) -> Snapshot:
         return snapshot_of(self._position, self._memory)

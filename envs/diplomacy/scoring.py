@@ -1,5 +1,6 @@
 """The scoring systems."""
 
+from collections.abc import Mapping
 from operator import mul
 
 from envs.core.game import Standing
@@ -34,3 +35,11 @@ def standing(config: DiplomacyConfig, position: Position, power: str, seasons_li
         "top": centers == max(counts),
     }
     return Standing(parts, won, stats, out=centers == 0)
+
+
+def expected_scores(config: DiplomacyConfig, centers: Mapping[str, float]) -> dict[str, float]:
+    """The scores of powers that can expect so many centres. Survival and solos are left out."""
+    if config.scoring == "sum_of_squares":
+        squares = {power: max(0.0, count) ** 2 for power, count in centers.items()}
+        return {power: square / sum(squares.values()) for power, square in squares.items()}
+    return {power: count * config.supply_center_weight for power, count in centers.items()}

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from envs.core.game import Bot
 from envs.core.search_bot import SearchBot
 from envs.core.shipped import PROMPTS
-from envs.core.spec import GameSpec
+from envs.core.spec import Expert, GameSpec
 from envs.diplomacy.bots import BOTS, searching
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import Orders
@@ -34,6 +34,15 @@ def _seated(name: str) -> Bot:
     return SearchBot(play, searching.prepare) if name in searching.TIERS else play
 
 
+def _worth(view: View, action: Orders | Press, seed: int) -> float | None:
+    return searching.worth_of(view, action.orders, seed) if isinstance(action, Orders) else None
+
+
+def _prepare(config: DiplomacyConfig) -> None:
+    if config.credit == "value" or config.move_quality:
+        searching.prepare()
+
+
 SPEC = GameSpec(
     name="diplomacy",
     summary="Diplomacy on the standard map, for training and evaluating language models.",
@@ -46,6 +55,9 @@ SPEC = GameSpec(
     open=lambda config, prompts, _seed, start: nullcontext(Diplomacy(config, prompts, start)),
     largest_decisions=largest_decisions,
     forks=True,
+    value=Diplomacy.value,
+    expert=Expert("search3", _seated("search3"), _worth),
+    prepare=_prepare,
     read_saved=read_saved_game,
     export=to_saved_game,
     drawing=DRAWING,

@@ -39,7 +39,7 @@ def _matches(record: Record) -> Iterator[Flat]:
         "reason": end.reason if end else "",
         "score": means.pop("avg_score", None),
         **means,
-        "cost": sum(call.cost for call in record.calls),
+        "cost": record.cost,
         **{f"{seat}_player": name for seat, name in record.players.items()},
         **{f"{seat}_score": outcome.score for seat, outcome in record.outcomes.items()},
     }

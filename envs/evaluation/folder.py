@@ -99,6 +99,7 @@ class EvaluationFolder:
         unlike = rule_differences(spec, old, new)
         for name in ("policy", "opponents", "schedule"):
             unlike += differences(name, getattr(old, name), getattr(new, name))
+        unlike += differences("move_quality's expert", old.expert, new.expert)
         if unlike:
             raise self._holds_another(unlike)
         return old.model_copy(update={"episodes": max(old.episodes, new.episodes), "reward_code": new.reward_code})

@@ -38,6 +38,8 @@ class Identity(Stored):
     revision: int = 0
     # A digest of the code of a reward of the user's own.
     reward_code: str | None = None
+    # The bot that judges the policy's decisions, under `move_quality`.
+    expert: dict[str, Any] | None = None
 
     @property
     def players(self) -> list[dict[str, Any]]:
@@ -91,6 +93,7 @@ def identity_of(
             ),
         },
         episodes=env["eval_episodes"],
+        expert=bot_named(spec.expert.name) if spec.expert and env["move_quality"] else None,
     )
 
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from envs.core.evaluation_format import EVALUATION_VERSION
 from envs.core.game import Seat
-from envs.core.record import Record, Stored
+from envs.core.record import Grown, Record, Review
 
 
-class Sample(Stored):
+class Sample(Grown):
     """One match's result, as a line of samples.jsonl. A void match has no score and no `measures`."""
 
     version: int = EVALUATION_VERSION
@@ -20,6 +20,10 @@ class Sample(Stored):
     score: float | None = None
     # By the name of its mean. A boolean is a rate.
     measures: dict[str, bool | float]
+    # Under `move_quality`.
+    worst_decisions: list[Review] | None = None
+
+    later_fields = ("worst_decisions",)
 
 
 def sample_of(record: Record) -> Sample:
@@ -36,4 +40,6 @@ def sample_of(record: Record) -> Sample:
         "avg_opponent_tokens": float(sum(count for own, count in tokens if not own)),
         "avg_cost": float(record.cost),
     }
-    return Sample.model_validate(about | {"status": "finished", "score": outcome.score, "measures": measures})
+    worst = record.end.worst_reviews() if record.end and record.end.reviews is not None else None
+    result = {"status": "finished", "score": outcome.score, "measures": measures, "worst_decisions": worst}
+    return Sample.model_validate(about | result)

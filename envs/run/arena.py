@@ -117,10 +117,15 @@ class Arena:
     def check_tasks_suffice(self) -> None:
         """For a trainer that plays each match by itself, and scores it once: refuse what needs whole cohorts."""
         env = self._config.env
+        if env.credit == "value":
+            raise SetupError(
+                "credit: value goes on from cohort to cohort and has unscaled advantages, and this trainer plays each "
+                "match by itself. Take it out, or train with serve, TRL or tinker-cookbook."
+            )
         if env.credit != "match":
             raise SetupError(f"credit: {env.credit} scores rows, and this trainer takes a score a match. Take it out.")
-        if env.pool_sampling == "hardest":
-            raise SetupError("pool_sampling: hardest follows results, and a task is fixed by its number. Take it out.")
+        if env.pool_sampling != "weighted":
+            raise SetupError(f"pool_sampling: {env.pool_sampling} follows results, and a task is fixed by its number. Take it out.")
         if env.horizon and not env.start_positions:
             raise SetupError(
                 "horizon would play only openings, since a task cannot go on from a match. "

@@ -34,6 +34,7 @@ class Credit(Protocol):
 
 
 def credit_of(env: ScoreSettings) -> Credit:
+    """Under `value` a match is one decision, so its row has the match's score."""
     return partial(to_go_credit, discount=env.discount) if env.credit == "to_go" else match_credit
 
 
@@ -57,7 +58,8 @@ def _grouped(
             by_key.setdefault(key_of(place, row), [None] * len(cohort))[index] = row
     groups = [RowGroup(rows, scores_at(key)) for key, rows in by_key.items()]
     for group in groups:
-        for found, score, advantage in zip(group.rows, group.scores, standardised(group.scores), strict=True):
+        advantages = standardised(group.scores, scaled=cohort[0].setup.scales_advantages)
+        for found, score, advantage in zip(group.rows, group.scores, advantages, strict=True):
             if found:
                 found.score, found.advantage = score, advantage
     return groups

@@ -46,11 +46,13 @@ def episodes_of(cohort: Sequence[Record], credit: Credit) -> list[Episode]:
 def advantages(episodes: Sequence[Episode]) -> list[dict[Seat, float]]:
     """For each episode, by seat: its score's z-score among the finished matches. A void one gets an empty dict.
 
-    A match counts once, however many rows it has, and a seat is compared only with itself.
+    A match counts once, however many rows it has, and a seat is compared only with itself. Under `credit: value`,
+    scores are centred and not scaled.
     """
     by_episode: list[dict[Seat, float]] = [{} for _ in episodes]
     for seat in dict.fromkeys(seat for episode in episodes for seat in episode.scores):
         scored = {index: episode.scores[seat] for index, episode in enumerate(episodes) if seat in episode.scores}
-        for index, advantage in zip(scored, standardised([*scored.values()]), strict=True):
+        scaled = episodes[0].record.setup.scales_advantages
+        for index, advantage in zip(scored, standardised([*scored.values()], scaled=scaled), strict=True):
             by_episode[index][seat] = advantage
     return by_episode

@@ -8,7 +8,7 @@ from typing import Any
 
 from envs.core.drawing import Drawing, Picture
 from envs.core.game import Frame, Seat
-from envs.core.record import Call, Move, Record
+from envs.core.record import Call, End, Move, Record
 from envs.viewer.summaries import Summary, placings
 
 Json = dict[str, Any]
@@ -26,6 +26,7 @@ def match_data(
         "seats": list(_seats(record, drawing, match, cohort, pages)),
         "steps": list(_steps(record, drawing, frames)),
         "series": _series(drawing, frames),
+        "reviews": _reviews(record.end) if record.end else [],
     }
 
 
@@ -83,6 +84,11 @@ def _step(
         "moves": [{"seat": seat, **move.model_dump()} for seat, move in moves.items()],
         "calls": [call.model_dump(exclude={"kind", "tokens", "replica", "seed"}) for call in calls],
     }
+
+
+def _reviews(end: End) -> list[Json]:
+    worst = end.worst_reviews()
+    return [review.model_dump() | {"worst": review in worst} for review in end.reviews or ()]
 
 
 def _series(drawing: Drawing, frames: Sequence[Frame]) -> list[Json]:

@@ -32,6 +32,7 @@ class Summary:
     scores: Mapping[Seat, float]
     won: bool
     invalid_share: float
+    scales_advantages: bool = True
 
     @property
     def score(self) -> float:
@@ -70,6 +71,7 @@ def summarise(path: Path, record: Record) -> Summary:
         scores={seat: outcome.score for seat, outcome in own.items()},
         won=any(outcome.won for outcome in own.values()),
         invalid_share=_mean([outcome.invalid_share for outcome in own.values()]),
+        scales_advantages=setup.scales_advantages,
     )
 
 
@@ -78,9 +80,10 @@ def placings(cohort: Sequence[Summary], seat: Seat) -> list[Placing]:
     scored = [match for match in cohort if seat in match.scores]
     scored.sort(key=lambda match: (-match.scores[seat], match.match_id))
     scores = [match.scores[seat] for match in scored]
+    advantages = standardised(scores, scaled=scored[0].scales_advantages) if scores else []
     return [
         Placing(match, score, scores.index(score) + 1, advantage)
-        for match, score, advantage in zip(scored, scores, standardised(scores) if scores else [], strict=True)
+        for match, score, advantage in zip(scored, scores, advantages, strict=True)
     ]
 
 

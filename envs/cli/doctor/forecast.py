@@ -23,7 +23,11 @@ async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, Repl
     players = seat_players(seats, trained, max(env.training_lineups, key=lambda lineup: lineup.weight).opponents)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     transcripts: dict[str, Transcript] = {}
-    async for _, seat, decision in rehearse(runner.spec, env, runner.prompts, players, env.horizon):
+    is_valued, first_turn = env.credit == "value", None
+    async for turn, seat, decision in rehearse(runner.spec, env, runner.prompts, players, 1 if is_valued else env.horizon):
+        first_turn = first_turn or turn
+        if is_valued and turn != first_turn:
+            continue
         exam = exams.get(players[seat])
         if not (exam and exam.model and exam.exchange):
             continue
@@ -42,4 +46,6 @@ async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, Repl
             )
         one_match = {"calls": 1, "rows": new_rows, "prompt tokens": prompt_tokens, "reply tokens": sample.reply_tokens}
         totals[exam.name].update({name: count * env.group_size for name, count in one_match.items()})
+        if is_valued and (seat,) != trained:
+            totals[exam.name].update({name: count * env.value_draws for name, count in one_match.items() if name != "rows"})
     return totals

@@ -102,6 +102,10 @@ def resolve_names(spec: GameSpec[Any], config: Config[EnvConfig], callables: Seq
     if not spec.forks and (env.horizon or env.start_positions):
         setting = "horizon" if env.horizon else "start_positions"
         raise SetupError(f"env.{setting}: {spec.name} cannot fork, so every match is a whole game. Take it out.")
+    if env.credit == "value" and not (spec.value and spec.forks):
+        raise SetupError(f"env.credit: {spec.name} offers no value to score a decision by. Use match or to_go.")
+    if env.move_quality and not spec.expert:
+        raise SetupError(f"env.move_quality: {spec.name} has no expert to judge a decision by. Take it out.")
     if ":" not in env.scoring:
         resolved["scoring"] = spelled(env.scoring, spec.scorings, "env.scoring", "scoring system")
     return config.model_copy(update={"env": env.model_copy(update=resolved)})

@@ -60,8 +60,9 @@ class SeatSettings(Settings):
     Unset: the policy's own servers."""
     opponent_pool: tuple[Lineup, ...] | None = None
     """Line-ups to train against, one drawn for each cohort: a list of {opponents, weight, name}."""
-    pool_sampling: Annotated[Literal["weighted", "hardest"], AnyCase] = "weighted"
-    """`hardest` tilts the pool's weights toward the line-ups that the policy scores least against."""
+    pool_sampling: Annotated[Literal["weighted", "hardest", "even"], AnyCase] = "weighted"
+    """`hardest` tilts the pool's weights toward the line-ups that the policy scores least against; `even`, toward those
+    against which its matches differ most and its result is nearest par."""
     seed: int = 0
     """Every match's seeds derive from this."""
 
@@ -123,8 +124,11 @@ class ScoreSettings(Settings):
     """A match loses this times the share of its parts that were missing or illegal."""
     length_penalty: float = Field(0, ge=0)
     """A match loses this for each 1,000 tokens of its seat's mean reply, thinking included and press aside."""
-    credit: Annotated[Literal["match", "to_go"], AnyCase] = "match"
-    """`match` gives every row its match's score; `to_go` gives it what followed its first decision."""
+    credit: Annotated[Literal["match", "to_go", "value"], AnyCase] = "match"
+    """`match` gives every row its match's score; `to_go` gives it what followed its first decision; with `value`, a
+    cohort forks at one decision, which is scored by the game's value."""
+    value_draws: int = Field(8, ge=1, le=256)
+    """For `value`: how many draws of the other seats' actions a decision is valued against."""
     discount: float = Field(1.0, ge=0, le=1)
     """For `to_go`: what a score counts for with each of the game's turns that passes first."""
 
@@ -151,9 +155,11 @@ class EvalSettings(Settings):
     """The settings for evaluation, and the spending cap."""
 
     eval_opponents: dict[str, Annotated[Names, Field(min_length=1)]] | None = Field(None, min_length=1)
-    """Line-ups by name. Unset: opponent_models as it stood at start-up, or else the strongest bot."""
+    """Line-ups by name. Unset: opponent_models as it stood at start-up, or else the game's default bot."""
     eval_episodes: int = Field(10, ge=1, le=1_000_000)
     """Matches against each line-up, rounded up to whole rotations of the policy's seats."""
+    move_quality: bool = False
+    """Report the value that the policy's decisions give away against the game's expert bot, and its worst decisions."""
     max_eval_workers: int = Field(16, ge=1)
     """The most evaluation matches in play."""
     steps_per_eval: int = 20

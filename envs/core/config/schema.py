@@ -57,7 +57,20 @@ class EnvConfig(
             raise ValueError("discount has no effect without credit: to_go; set that too")
         if env.horizon and (why := self.why_only_the_end_scores()):
             raise ValueError(f"horizon needs a score that changes during the game, but {why}")
+        if env.value_draws != EnvConfig.model_fields["value_draws"].default and env.credit != "value":
+            raise ValueError("value_draws has no effect without credit: value; set that too")
+        if env.credit == "value":
+            if env.horizon:
+                raise ValueError("credit: value forks at every decision, so it takes no horizon; take that out")
+            if ":" in env.scoring:
+                raise ValueError(f"credit: value goes by the game's value, and never by your reward {env.scoring}; use to_go")
+            if why := self.why_no_value():
+                raise ValueError(f"credit: value cannot be used, since {why}")
         return self
+
+    def why_no_value(self) -> str | None:
+        """For a game to override: the cause and the fix, if its value does not hold under these settings."""
+        return self.why_only_the_end_scores()
 
     def why_only_the_end_scores(self) -> str | None:
         """For a game to override: the cause and the fix, if these settings score nothing but the final result."""

@@ -43,35 +43,35 @@ _BOARD = np.dtype(
     [
         ("dice", np.int64, 1),
         # The position. `units` lists them power by power, and `first` says where each power's begin.
-        ("units", np.uint8, PLACES),
-        ("first", np.uint8, POWERS + 1),
-        ("power", np.uint8, PLACES),
-        ("node", np.uint8, PLACES),
+        ("units", np.int8, PLACES),
+        ("first", np.int64, POWERS + 1),
+        ("power", np.int8, PLACES),
+        ("node", np.int8, PLACES),
         ("owned", np.int64, POWERS),
         # Where an army's own fleets could carry it, and through which seas.
-        ("voyage_count", np.uint8, PLACES),
-        ("voyage_shore", np.uint8, (PLACES, _MOST_VOYAGES)),
+        ("voyage_count", np.int8, PLACES),
+        ("voyage_shore", np.int8, (PLACES, _MOST_VOYAGES)),
         ("voyage_seas", np.int32, (PLACES, _MOST_VOYAGES)),
         # What adjudication gives: each unit's node afterwards, and the unit that entered each province.
-        ("after", np.uint8, PLACES),
-        ("winner", np.uint8, PLACES),
+        ("after", np.int8, PLACES),
+        ("winner", np.int8, PLACES),
         # Its notes. `backers` has a byte for each power's supports. The attackers of a province form a chain.
-        ("goal", np.uint8, PLACES),
-        ("route", np.uint8, PLACES),
-        ("strength", np.uint8, PLACES),
+        ("goal", np.int8, PLACES),
+        ("route", np.int8, PLACES),
+        ("strength", np.int8, PLACES),
         ("backers", np.int64, PLACES),
-        ("backed", np.uint8, PLACES),
+        ("backed", np.int8, PLACES),
         ("carriers", np.int64, PLACES),
-        ("first_attacker", np.uint8, PLACES),
-        ("next_attacker", np.uint8, PLACES),
-        ("movers", np.uint8, PLACES),
-        ("helpers", np.uint8, PLACES),
-        ("followers", np.uint8, PLACES),
+        ("first_attacker", np.int8, PLACES),
+        ("next_attacker", np.int8, PLACES),
+        ("movers", np.int8, PLACES),
+        ("helpers", np.int8, PLACES),
+        ("followers", np.int8, PLACES),
         # The entries of the value's tables that hold in a position.
-        ("entries", np.uint16, 512),
+        ("entries", np.int16, 512),
         # How DumbBot sees the position, by power.
         ("appeal", np.int64, (POWERS, NODES)),
-        ("competition", np.uint8, (POWERS, PLACES)),
+        ("competition", np.int8, (POWERS, PLACES)),
     ],
     align=True,
 )
@@ -111,11 +111,11 @@ def _voyages(army: str, fleets: frozenset[str]) -> list[tuple[int, int]]:
 def place_units(board: Board, units_by_power: Iterable[Iterable[Unit]]) -> None:
     nodes = [[NODE_NUMBERS[unit] for unit in units] for units in units_by_power]
     board["first"][1:] = np.cumsum([len(own) for own in nodes])
-    _place(board, np.array([node for own in nodes for node in own], np.uint8))
+    _place(board, np.array([node for own in nodes for node in own], np.int8))
 
 
 @compiled
-def _place(board: Board, nodes: NDArray[np.uint8]) -> None:
+def _place(board: Board, nodes: NDArray[np.int8]) -> None:
     board.power[:] = NOBODY
     board.node[:] = NO_NODE
     for power in range(POWERS):

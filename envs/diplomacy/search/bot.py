@@ -89,12 +89,3 @@ def _one_by_one(situation: Situation, power: str, tables: Tables) -> tuple[Order
         orders += (best,)
         options = {other: own for other, own in options.items() if other != site}
     return orders
-
-
-@cache
-def prepare() -> None:
-    """Compile the search, or load it from an earlier compilation."""
-    opening = Position.opening()
-    past = (Given.of(opening, opening.resolve({}).results),)
-    search(Situation(opening, past), POWERS[0], EFFORTS["search2"], 0, shipped_tables())
-    worth_with(Situation(opening), POWERS[0], (), shipped_tables())

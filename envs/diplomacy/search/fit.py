@@ -28,7 +28,8 @@ from envs.diplomacy.rules.board import FIRST_YEAR, POWERS, SOLO_CENTERS
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.search import judging
 from envs.diplomacy.search.board import new_board
-from envs.diplomacy.search.bot import EFFORTS, Situation, prepare, search
+from envs.diplomacy.search.bot import EFFORTS, Situation, search
+from envs.diplomacy.search.appraisal import prepare
 from envs.diplomacy.search.rules_of_thumb import rules_of_thumb
 from envs.diplomacy.search.value import (
     AUTUMN,
@@ -56,7 +57,7 @@ class Moment(NamedTuple):
     """One power at the end of one season."""
 
     stage: int
-    entries: NDArray[np.uint16]
+    entries: NDArray[np.int16]
     centers: int
 
 
@@ -100,7 +101,7 @@ def play(seed: int, tables: Tables) -> Game:
 
 
 def refit(games: list[Game], tables: Tables) -> Tables:
-    rows: dict[int, list[tuple[NDArray[np.uint16], float]]] = {SPRING: [], AUTUMN: [], WINTER: [], LAST_SPRING: []}
+    rows: dict[int, list[tuple[NDArray[np.int16], float]]] = {SPRING: [], AUTUMN: [], WINTER: [], LAST_SPRING: []}
     for moments, is_over in (course for game in games for course in game.courses):
         values = [tables.weights[moment.stage, moment.entries].sum() for moment in moments]
         if is_over:

@@ -1,7 +1,7 @@
 """The map and the orders as numbers, for compiled code.
 
 A *node* is a kind of unit at a location. A set of provinces is two words of bits: one for the centres, and one for the
-rest.
+rest. Every type is signed, since numba makes a float of a variable that is given both kinds.
 """
 
 from collections.abc import Iterable
@@ -54,10 +54,10 @@ def _centers_within(unit: Unit) -> list[int]:
 
 
 # By node.
-PROVINCE = np.array([*(PROVINCE_NUMBERS[unit.province] for unit in UNITS), NOWHERE], np.uint8)
-IS_FLEET = np.array([*(unit.kind == "F" for unit in UNITS), 0], np.uint8)
-STEP_COUNT = np.array([len(_steps(unit)) for unit in UNITS], np.uint8)
-STEPS = np.array([np.resize([NODE_NUMBERS[step] for step in _steps(unit)], 16) for unit in UNITS], np.uint8)
+PROVINCE = np.array([*(PROVINCE_NUMBERS[unit.province] for unit in UNITS), NOWHERE], np.int8)
+IS_FLEET = np.array([*(unit.kind == "F" for unit in UNITS), 0], np.int8)
+STEP_COUNT = np.array([len(_steps(unit)) for unit in UNITS], np.int8)
+STEPS = np.array([np.resize([NODE_NUMBERS[step] for step in _steps(unit)], 16) for unit in UNITS], np.int8)
 REACHES = np.array([[name in REACH[unit] for name in (*PROVINCE_NAMES, "")] for unit in UNITS])
 AT = np.array([*([center_bits([unit.province]), other_bits([unit.province])] for unit in UNITS), [0, 0]], np.int64)
 AROUND = np.array([*([center_bits(REACH[unit]), other_bits(REACH[unit])] for unit in UNITS), [0, 0]], np.int64)
@@ -65,10 +65,10 @@ AROUND = np.array([*([center_bits(REACH[unit]), other_bits(REACH[unit])] for uni
 CENTERS_WITHIN = np.array([_centers_within(unit) for unit in UNITS], np.int64)
 
 # By province.
-ARMY = np.array([NODE_NUMBERS.get(Unit("A", name), NO_NODE) for name in PROVINCE_NAMES], np.uint8)
+ARMY = np.array([NODE_NUMBERS.get(Unit("A", name), NO_NODE) for name in PROVINCE_NAMES], np.int8)
 SEA = np.array([sea_bits([name]) for name in PROVINCE_NAMES], np.int64)
 SEAS_BESIDE = np.array([sea_bits(board.BORDERS[name]) for name in PROVINCE_NAMES], np.int64)
 
 # By a sea's bit, and by power.
-SEA_PROVINCE = np.array([PROVINCE_NUMBERS[name] for name in _SEAS], np.uint8)
+SEA_PROVINCE = np.array([PROVINCE_NUMBERS[name] for name in _SEAS], np.int8)
 HOMES = np.array([center_bits(board.HOMES[power]) for power in board.POWERS], np.int64)

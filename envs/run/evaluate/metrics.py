@@ -6,6 +6,8 @@ from typing import Any
 from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample
 
+_WORST_KEPT = 10
+
 
 def metrics_of(
     identity: Identity, samples: Sequence[Sample], *, scheduled: int, seconds: float, extra: Mapping[str, Any]
@@ -32,4 +34,10 @@ def metrics_of(
             "total_evaluation_time_seconds": f"{seconds:.1f}",
         },
         "results": results_of(samples),
+        **({"worst_decisions": _worst_decisions(samples)} if identity.expert else {}),
     }
+
+
+def _worst_decisions(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    every = [{"match_id": s.match_id, **review.model_dump()} for s in samples for review in s.worst_decisions or ()]
+    return sorted(every, key=lambda each: (-each["loss"], each["match_id"]))[:_WORST_KEPT]

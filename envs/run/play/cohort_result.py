@@ -48,7 +48,7 @@ class SampleTurn(NamedTuple):
 class CohortResult(Generic[Item]):
     """What came of a cohort. Below `failed_call`, it is filled in only where the cohort is whole."""
 
-    # The end of the last attempt at each match, with the outcomes of the policy's seats alone.
+    # The end of the last attempt at each match, with only what the run needs of it.
     ends: list[End]
     encoded: Encoded[Item]
     voids: int
@@ -81,7 +81,7 @@ async def result_of(recorders: Sequence[Recorder], models: ModelSet, encode: Enc
         records.append(recorder.record)
         await asyncio.sleep(0)  # Unpacking a cohort of long games at once would stall the event loop.
     result = CohortResult(
-        ends=[_for_policy(record.end, record.setup) for record in records if record.end],
+        ends=[_for_the_run(record.end, record.setup, models.config.env) for record in records if record.end],
         encoded=await encode(records, models),
         voids=sum(record.setup.attempt + record.void for record in records),
         calls_saved=sum(call.shared for record in records for call in record.calls),
@@ -92,10 +92,11 @@ async def result_of(recorders: Sequence[Recorder], models: ModelSet, encode: Enc
     return result
 
 
-def _for_policy(end: End, setup: Setup) -> End:
+def _for_the_run(end: End, setup: Setup, env: EnvConfig) -> End:
     """The other seats' outcomes would take the run longer to unpickle than all the rest of a result."""
-    outcomes = {seat: outcome for seat, outcome in end.outcomes.items() if seat in setup.policy_seats}
-    return end.model_copy(update={"outcomes": outcomes})
+    is_needed = env.pool_sampling == "even"
+    outcomes = {seat: outcome for seat, outcome in end.outcomes.items() if is_needed or seat in setup.policy_seats}
+    return end.model_copy(update={"outcomes": outcomes, "draws": None})
 
 
 def _measure(result: CohortResult[Item], records: Sequence[Record], env: EnvConfig) -> None:

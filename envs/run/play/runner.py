@@ -13,6 +13,8 @@ from envs.core.config.parts import POLICY
 from envs.core.config.schema import EnvConfig, for_game
 from envs.core.driven_match import DrivenMatch, Driver
 from envs.core.match import open_match
+from envs.core.move_quality import Reviewer
+from envs.core.valued_fork import ValuedFork
 from envs.core.pacer import Pacer
 from envs.core.players import ModelPlayer, NewPlayer, Place
 from envs.core.prompts import Prompts
@@ -136,13 +138,27 @@ class MatchRunner:
         return bot.at if bot else None
 
     async def _play(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None) -> End:
-        table = self.table(recorder, models, shared)
+        setup, table = recorder.setup, self.table(recorder, models, shared)
         async with open_match(self.spec, models.config.env, self.prompts, recorder, self.reward) as match:
-            while match.decisions():
-                await match.step(await table.ask_all(match.game.turn, match.decisions()))
+            if setup.draws and self.spec.value:
+                table_for = partial(self.table, models=models)
+                async with aclosing(SharedCalls()) as alone:
+                    return await ValuedFork(match, setup, self.spec.value, table, table_for, shared or alone, self.pacer).play()
+            reviewer = self._reviewer(setup)
+            while decisions := match.decisions():
+                plays = await table.ask_all(match.game.turn, decisions)
+                if reviewer:
+                    with self.pacer.waiting():
+                        await reviewer.review(match.game.turn, decisions, plays)
+                await match.step(plays)
                 await self.pacer.next_step()
             with self.pacer.waiting():
-                return await match.finish()
+                end = await match.finish()
+            return reviewer.added_to(end) if reviewer else end
+
+    def _reviewer(self, setup: Setup) -> Reviewer | None:
+        expert = self.spec.expert if self.env.move_quality and setup.purpose == "eval" else None
+        return Reviewer(expert, setup) if expert else None
 
     async def _play_driven(self, recorder: Recorder, models: ModelSet, shared: SharedCalls | None) -> End:
         assert self.spec.driver

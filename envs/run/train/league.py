@@ -1,15 +1,43 @@
 """Drawing each cohort's opponents."""
 
+import itertools
 import math
 import random
+import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from envs.core.config.parts import Lineup, SeatSettings
+from envs.core.game import Seat
+from envs.core.record import End, Outcome, Setup
+from envs.core.reward import LENGTH_PART, PENALTY_PART
+from envs.core.scoring import DECIMALS
 
-# How much of a running figure each new match makes up.
+# How much of a running figure each new match or cohort makes up.
 _RECENCY = 0.05
-# The easiest line-up keeps this much of its weight, so that a slip against it is noticed.
+# Every line-up keeps this much of its weight, so that a change against it is noticed.
 _LEAST_FAVOUR = 0.1
+
+
+@dataclass
+class _Contest:
+    """Running means over the cohorts against one line-up."""
+
+    cohorts: int = 0
+    # The standard deviation of the policy's play within a cohort, and the share of its opponents that it beat.
+    spread: float = 0
+    beaten: float = 0
+
+    def add(self, spread: float, beaten: float) -> None:
+        self.cohorts += 1
+        recency = max(_RECENCY, 1 / self.cohorts)
+        self.spread += (spread - self.spread) * recency
+        self.beaten += (beaten - self.beaten) * recency
+
+    @property
+    def promise(self) -> float:
+        """How much there is to learn here: the spread, falling to nothing where the policy always wins or loses."""
+        return self.spread * 4 * self.beaten * (1 - self.beaten)
 
 
 class League:
@@ -19,6 +47,18 @@ class League:
         self._means: dict[str, float] = {}
         self._counts: dict[str, int] = {}
         self._variance = 0.0
+        self._contests: dict[str, _Contest] = {}
+
+    def learn(self, setup: Setup, ends: Sequence[End]) -> None:
+        """Take in a cohort's finished matches."""
+        for end, seat in itertools.product(ends, setup.policy_seats):
+            self.observe(setup.lineup, end.outcomes[seat].score)
+        contest = self._contests.setdefault(setup.lineup, _Contest())
+        for seat in setup.policy_seats:
+            plays = [_play(end.outcomes[seat]) for end in ends]
+            mean = statistics.fmean(plays)
+            spread = math.sqrt(statistics.fmean((play - mean) ** 2 for play in plays))
+            contest.add(spread, statistics.fmean(_share_beaten(end, seat, setup.policy_seats) for end in ends))
 
     def observe(self, lineup: str, score: float) -> None:
         count = self._counts[lineup] = self._counts.get(lineup, 0) + 1
@@ -39,6 +79,28 @@ class League:
         ease = [max(0.0, self._means.get(lineup.label, worst) - worst) / spread for lineup in lineups]
         return [lineup.weight * max(_LEAST_FAVOUR, math.exp(-e)) for lineup, e in zip(lineups, ease, strict=True)]
 
+    def even_weights(self, lineups: Sequence[Lineup]) -> list[float]:
+        """Each line-up's weight, times the promise of its contest as a share of the best one's."""
+        known = {label: contest.promise for label, contest in self._contests.items()}
+        best = max((known.get(lineup.label, 0) for lineup in lineups if lineup.weight), default=0)
+        # A line-up that is new counts as the best, until it has been played.
+        favours = [known.get(lineup.label, best) / best if best else 1 for lineup in lineups]
+        return [lineup.weight * max(_LEAST_FAVOUR, favour) for lineup, favour in zip(lineups, favours, strict=True)]
+
     def draw(self, env: SeatSettings, rng: random.Random) -> Lineup:
-        lineups = env.training_lineups
-        return rng.choices(lineups, self.weights(lineups, hardest=env.pool_sampling == "hardest"))[0]
+        lineups, how = env.training_lineups, env.pool_sampling
+        weights = self.even_weights(lineups) if how == "even" else self.weights(lineups, hardest=how == "hardest")
+        return rng.choices(lineups, weights)[0]
+
+
+def _play(outcome: Outcome) -> float:
+    """A score less its penalties, which are the same against any opponent."""
+    return round(outcome.score - outcome.parts[PENALTY_PART] - outcome.parts.get(LENGTH_PART, 0), DECIMALS - 2)
+
+
+def _share_beaten(end: End, seat: Seat, trained: Sequence[Seat]) -> float:
+    """Of the opponents that are scored in the same way. A tie counts half, and so par is a half."""
+    own = end.outcomes[seat]
+    others = [other for name, other in end.outcomes.items() if name not in trained and other.parts.keys() == own.parts.keys()]
+    wins = [(_play(own) > _play(other)) + (_play(own) == _play(other)) / 2 for other in others]
+    return statistics.fmean(wins or [0.5])

@@ -85,6 +85,7 @@ class Scheduler:
             opponents=task.opponents,
             start=task.start,
             horizon=task.horizon,
+            draws=self._env.value_draws if self._env.credit == "value" else None,
             config=self._public[1],
             prompts_hash=self._prompts.hash,
         )
@@ -92,8 +93,7 @@ class Scheduler:
 
     def take_back(self, setup: Setup, ends: Sequence[End]) -> None:
         """Learn from a cohort's finished matches, and keep one match's end as a later cohort's start."""
-        for end, seat in itertools.product(ends, setup.policy_seats):
-            self._league.observe(setup.lineup, end.outcomes[seat].score)
+        self._league.learn(setup, ends)
         # By the seed alone: going on from the best match would train on positions that the policy rarely earns.
         drawn = ends[derive_seed(setup.seed, "fork") % len(ends)]
         if drawn.snapshot and not all(drawn.outcomes[seat].out for seat in setup.policy_seats):

@@ -34,7 +34,7 @@ def most_in_play(env: EnvConfig, seats: Sequence[Seat], policy: Pool | None) -> 
         return env.max_num_workers
     if policy is None:
         # Where cohorts follow from earlier ones, their number in play decides which, so workers must not change it.
-        follows = env.horizon or env.pool_sampling == "hardest"
+        follows = env.horizon or env.credit == "value" or env.pool_sampling != "weighted"
         return _BOT_COHORTS * (1 if follows else max(1, env.workers))
     if env.max_num_workers_per_node:
         return env.max_num_workers_per_node * len(policy.replicas)

@@ -4,7 +4,7 @@ async function unpack(base64) {
 }
 
 const data = await unpack(byId("data").textContent);
-const { steps, seats } = data;
+const { steps, seats, reviews } = data;
 const last = steps.length - 1;
 let now = 0;
 let chosen = seats.find((seat) => seat.policy) ?? seats[0];
@@ -35,9 +35,9 @@ function show(index, seat = chosen) {
   const tabbing = byId("seats").contains(document.activeElement);
   fill("seats", seats.map(seatTab));
   if (tabbing) byId("seats").children[seats.indexOf(chosen)].focus();
-  fill("standing", scoreCard(chosen), cohortCard(chosen));
-  fill("decision", decisionCards(step, seats, chosen));
-  for (const link of byId("standing").querySelectorAll("a")) link.hash = address();
+  fill("standing", scoreCard(chosen), cohortCard(chosen), worstCard(reviews, chosen));
+  fill("decision", decisionCards(step, seats, chosen, reviews));
+  for (const link of document.querySelectorAll("#cohort a")) link.hash = address();
   remember();
 }
 

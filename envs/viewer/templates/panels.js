@@ -54,6 +54,22 @@ function actionCard(seat, move, deeds) {
   );
 }
 
+function worstCard(reviews, seat) {
+  const worst = reviews.filter((review) => review.worst && review.seat === seat.name).sort((a, b) => b.loss - a.loss);
+  const row = ({ turn, loss }) => {
+    const link = html("a", { href: `#${new URLSearchParams({ turn, seat: seat.name })}` }, turn);
+    return html("tr", {}, html("td", {}, link), figure(signed(-loss)));
+  };
+  return worst.length > 0 && card("worst", "Worst decisions", html("table", {}, worst.map(row)));
+}
+
+function reviewCard(review) {
+  if (!review) return null;
+  if (review.loss <= 0) return card("review", ["The expert", tag("found nothing better", "good")]);
+  const loss = tag(`${review.loss.toFixed(2)} better`, review.worst ? "bad" : "");
+  return card("review", ["The expert", loss, review.worst && tag("a worst decision", "bad")], html("pre", {}, review.better));
+}
+
 // What the reader has folded or unfolded stays so from step to step.
 const unfolded = new Map();
 
@@ -81,11 +97,12 @@ function callCards(call) {
   return [reply, prompt];
 }
 
-function decisionCards(step, seats, seat) {
+function decisionCards(step, seats, seat, reviews) {
   const its = (items) => items.filter((item) => item.seat === seat.name);
   return [
     step.press && pressCard(step.press, seats, seat),
     actionCard(seat, its(step.moves)[0], its(step.deeds)),
+    reviewCard(its(reviews).find((review) => review.turn === step.turn)),
     ...its(step.calls).flatMap(callCards),
   ];
 }

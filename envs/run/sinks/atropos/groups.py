@@ -102,6 +102,8 @@ def groups_of(
                 "invalid_shares": [record.outcomes[seat].invalid_share for record in cohort],
             },
         )
+        if not cohort[0].setup.scales_advantages:
+            group["group_overrides"]["scale_advantages"] = False
         if with_messages:
             group["messages"] = [row.messages for row in rows]
         yield group
