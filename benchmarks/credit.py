@@ -26,18 +26,20 @@ import turnhall
 from benchmarks.credit_report import report, worth
 from envs.core.prompts import Prompts
 from envs.diplomacy import SPEC, Position
+from envs.diplomacy.bots import BOTS
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import OrdersDecision
-from envs.diplomacy.view import View
 from envs.diplomacy.rules.board import POWERS
-from envs.diplomacy.bots import BOTS
 from envs.diplomacy.rules.orders import Verb
+from envs.diplomacy.view import View
 from envs.run.sinks.atropos.groups import groups_of
 from examples.demo import EXAMPLES
 from examples.grpo_trainer import accumulate_gradients, save
 
 ARMS = {"value": {"credit": "value"}, "horizon": {"horizon": 1}}
-SETTINGS = yaml.safe_load((EXAMPLES / "credit.yaml").read_text())["env"] | {"prompts_dir": EXAMPLES / "learning_prompts"}
+SETTINGS = yaml.safe_load((EXAMPLES / "credit.yaml").read_text())["env"] | {
+    "prompts_dir": EXAMPLES / "learning_prompts"
+}
 # The seeds and the number of the DumbBot games that give each kind of start.
 GAMES = {"train": (1000, 100), "held-out": (2000, 50)}
 TRAINING_TURNS, HELD_OUT_TURNS = ("S1903M",), ("S1903M", "F1903M", "S1904M", "F1904M")

@@ -1,6 +1,5 @@
 """The measure and the table of `benchmarks.credit`."""
 
-import random
 from statistics import fmean
 
 import numpy as np
@@ -24,7 +23,9 @@ def worth(record):
     here, orders = Match(seat, 0, position), read_orders(record.steps[0].moves[seat].action, position, seat).orders
     seeds = [derive_seed(record.setup.seed, "playout", number) for number in range(PLAYOUTS)]
     ends = [here.after([*orders], seed).until_year(here.elapsed + 2, seed).position for seed in seeds]
-    return fmean(len(end.centers[seat]) for end in ends) - len(position.centers[seat]), record.outcomes[seat].invalid_share
+    return fmean(len(end.centers[seat]) for end in ends) - len(position.centers[seat]), record.outcomes[
+        seat
+    ].invalid_share
 
 
 def _row(title, by_position):
@@ -33,7 +34,9 @@ def _row(title, by_position):
 
 
 def report(results, arms, seeds, samples):
-    means = {name: np.reshape(own["decisions"], (-1, samples, len(MEASURES))).mean(axis=1) for name, own in results.items()}
+    means = {
+        name: np.reshape(own["decisions"], (-1, samples, len(MEASURES))).mean(axis=1) for name, own in results.items()
+    }
     print("\n| |", *(f"{title} |" for title in MEASURES), "\n" + "|---" * len(MEASURES) + "|---|")
     _row("Before", means["before"])
     by_arm = {arm: np.stack([means[f"{arm}-{seed}"] - means["before"] for seed in seeds]) for arm in arms}
@@ -47,4 +50,6 @@ def report(results, arms, seeds, samples):
         interval = stats.ttest_ind(*(own[..., 0].mean(axis=1) for own in (first, second))).confidence_interval()
         print(f"\nThat gap in centres, with an interval over the runs: [{interval.low:+.3f}, {interval.high:+.3f}]")
     for name, own in results.items():
-        print(f"{name}: {own.get('tokens', 0)} tokens in {own.get('rows', 0)} rows; {own['seconds'] / 60:.1f} CPU-minutes")
+        print(
+            f"{name}: {own.get('tokens', 0)} tokens in {own.get('rows', 0)} rows; {own['seconds'] / 60:.1f} CPU-minutes"
+        )

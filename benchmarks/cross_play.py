@@ -7,7 +7,6 @@ Scores are sum of squares after ten years, with the seat rotated. Exits non-zero
 
 import argparse
 import asyncio
-import itertools
 import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -92,7 +91,9 @@ def main():
         print(f"Among {table}s:", ", ".join(f"{name} {costs[name]:.2f} ms ({ratios[name]:.1f}x)" for name in LADDER))
         misses += [f"{name} costs over {most} DumbBots" for name, most in MOST_COSTS.items() if ratios[name] > most]
     if not options.cost_only:
-        print("\n| One seat | " + " | ".join(f"Six `{name}`" for name in LADDER) + " |\n" + "|---" * len(LADDER) + "|---|")
+        print(
+            "\n| One seat | " + " | ".join(f"Six `{name}`" for name in LADDER) + " |\n" + "|---" * len(LADDER) + "|---|"
+        )
         with ProcessPoolExecutor() as pool:
             for bot in reversed(LADDER):
                 cells = []

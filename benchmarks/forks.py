@@ -13,7 +13,6 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from statistics import fmean
-from envs.diplomacy.bots.searching import prepare, values_around
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from envs.core.reward import PENALTY_PART
 from envs.core.scoring import DECIMALS, standardised
 from envs.core.seeds import derive_seed
 from envs.diplomacy.bots import BOTS
+from envs.diplomacy.bots.searching import prepare, values_around
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS
 from envs.diplomacy.rules.orders import Order

@@ -30,7 +30,9 @@ def main() -> int:
         counts["with a convoy disrupted"] += any(result.outcome is Outcome.DISRUPTED for result in sailings)
         counts["with a unit dislodged"] += any(result.dislodged for own in results.values() for result in own)
     differ = counts.pop("differ", 0)
-    print(f"{differ} of {options.scenarios} scenarios differ; " + ", ".join(f"{n} {what}" for what, n in counts.items()))
+    print(
+        f"{differ} of {options.scenarios} scenarios differ; " + ", ".join(f"{n} {what}" for what, n in counts.items())
+    )
     return int(differ > 0)
 
 

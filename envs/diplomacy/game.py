@@ -5,6 +5,7 @@ from typing import Any
 
 from envs.core.game import Frame, Snapshot, Standing
 from envs.core.prompts import Prompts
+from envs.diplomacy.bots.searching import values_around
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import Orders, OrdersDecision
 from envs.diplomacy.memory import PHASES_KEPT, Given, Letter, Memory, Played
@@ -12,7 +13,6 @@ from envs.diplomacy.press import Press, PressDecision
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.scoring import expected_scores, standing
-from envs.diplomacy.bots.searching import values_around
 from envs.diplomacy.view import View
 
 
@@ -88,7 +88,15 @@ class Diplomacy:
         notes = memory.notes.get(power, "")
         rejected = memory.rejected_press.get(power, ()) + memory.rejected.get(power, ())
         return View(
-            self._position, power, memory.recent, notes, rejected, press, self._press_round, memory.past, self._last_year
+            self._position,
+            power,
+            memory.recent,
+            notes,
+            rejected,
+            press,
+            self._press_round,
+            memory.past,
+            self._last_year,
         )
 
     def _send(self, actions: Mapping[str, Press]) -> None:

@@ -125,7 +125,9 @@ class Arena:
         if env.credit != "match":
             raise SetupError(f"credit: {env.credit} scores rows, and this trainer takes a score a match. Take it out.")
         if env.pool_sampling != "weighted":
-            raise SetupError(f"pool_sampling: {env.pool_sampling} follows results, and a task is fixed by its number. Take it out.")
+            raise SetupError(
+                f"pool_sampling: {env.pool_sampling} follows results, and a task is fixed by its number. Take it out."
+            )
         if env.horizon and not env.start_positions:
             raise SetupError(
                 "horizon would play only openings, since a task cannot go on from a match. "

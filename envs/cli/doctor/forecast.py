@@ -24,7 +24,9 @@ async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, Repl
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     transcripts: dict[str, Transcript] = {}
     is_valued, first_turn = env.credit == "value", None
-    async for turn, seat, decision in rehearse(runner.spec, env, runner.prompts, players, 1 if is_valued else env.horizon):
+    async for turn, seat, decision in rehearse(
+        runner.spec, env, runner.prompts, players, 1 if is_valued else env.horizon
+    ):
         first_turn = first_turn or turn
         if is_valued and turn != first_turn:
             continue
@@ -47,5 +49,7 @@ async def forecast(runner: MatchRunner, env: EnvConfig, exams: Mapping[str, Repl
         one_match = {"calls": 1, "rows": new_rows, "prompt tokens": prompt_tokens, "reply tokens": sample.reply_tokens}
         totals[exam.name].update({name: count * env.group_size for name, count in one_match.items()})
         if is_valued and (seat,) != trained:
-            totals[exam.name].update({name: count * env.value_draws for name, count in one_match.items() if name != "rows"})
+            totals[exam.name].update(
+                {name: count * env.value_draws for name, count in one_match.items() if name != "rows"}
+            )
     return totals

@@ -63,7 +63,9 @@ class EnvConfig(
             if env.horizon:
                 raise ValueError("credit: value forks at every decision, so it takes no horizon; take that out")
             if ":" in env.scoring:
-                raise ValueError(f"credit: value goes by the game's value, and never by your reward {env.scoring}; use to_go")
+                raise ValueError(
+                    f"credit: value goes by the game's value, and never by your reward {env.scoring}; use to_go"
+                )
             if why := self.why_no_value():
                 raise ValueError(f"credit: value cannot be used, since {why}")
         return self

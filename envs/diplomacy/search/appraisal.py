@@ -3,18 +3,27 @@
 import itertools
 import random
 from collections.abc import Iterable, Mapping
+from functools import cache
 
+from envs.diplomacy.memory import Given
 from envs.diplomacy.rules.board import POWERS
 from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.search.adjudicator import adjudicate, retreat
 from envs.diplomacy.search.board import Board, new_board, new_plans, write_orders
 from envs.diplomacy.search.bot import EFFORTS, Situation, search
-from envs.diplomacy.memory import Given
-from functools import cache
 from envs.diplomacy.search.forecast import total_outcome
 from envs.diplomacy.search.tables import POWER_NUMBERS
-from envs.diplomacy.search.value import AUTUMN, CENTER, LAST_AUTUMN, LAST_SPRING, SPRING, WINTER, shipped_tables, value_of
+from envs.diplomacy.search.value import (
+    AUTUMN,
+    CENTER,
+    LAST_AUTUMN,
+    LAST_SPRING,
+    SPRING,
+    WINTER,
+    shipped_tables,
+    value_of,
+)
 
 _STAGE_BEFORE = {SPRING: WINTER, AUTUMN: SPRING, WINTER: AUTUMN, LAST_SPRING: WINTER, LAST_AUTUMN: LAST_SPRING}
 _REVIEW_DRAWS = 128

@@ -213,5 +213,7 @@ def read_orders(board: Board, plan: Plan, power: str) -> list[Order]:
             orders.append(Order(Verb.MOVE, unit, None, UNITS[node].location, via=verb == SAIL))
         else:
             destination = None if goal == target else PROVINCE_NAMES[goal]
-            orders.append(Order(Verb.SUPPORT if verb == SUPPORT else Verb.CONVOY, unit, UNITS[nodes[target]], destination))
+            orders.append(
+                Order(Verb.SUPPORT if verb == SUPPORT else Verb.CONVOY, unit, UNITS[nodes[target]], destination)
+            )
     return orders

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from envs.diplomacy.memory import Given
@@ -13,7 +13,7 @@ from envs.diplomacy.search.board import new_board, place_units, read_orders
 from envs.diplomacy.search.forecast import Climb, Effort, Forecast, forecast
 from envs.diplomacy.search.judging import CERTAIN, DUMBBOT, KINDS, judge
 from envs.diplomacy.search.tables import POWER_NUMBERS
-from envs.diplomacy.search.value import Tables, shipped_tables, stage_after, value_of
+from envs.diplomacy.search.value import Tables, stage_after, value_of
 
 # A bot with no rounds of self-play takes every power for a DumbBot.
 EFFORTS = {
@@ -84,7 +84,8 @@ def _one_by_one(situation: Situation, power: str, tables: Tables) -> tuple[Order
             if not (order.destination and order.destination[:3] in taken)
         ]
         site, best = max(
-            free, key=lambda each: worth_with(situation, power, units_after(position, power, (*orders, each[1])), tables)
+            free,
+            key=lambda each: worth_with(situation, power, units_after(position, power, (*orders, each[1])), tables),
         )
         orders += (best,)
         options = {other: own for other, own in options.items() if other != site}

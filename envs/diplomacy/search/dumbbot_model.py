@@ -9,7 +9,6 @@ from envs.diplomacy.search.board import HOLD, Board, Plan, is_move, move_to, sup
 from envs.diplomacy.search.tables import (
     CENTERS,
     NO_NODE,
-    NOBODY,
     NODES,
     NOWHERE,
     PLACES,
@@ -49,7 +48,9 @@ def _appraise(board: Board, season: int, entrants: NDArray[np.int64], pull: NDAr
             board.competition[power, province] = 0
             for foe in range(POWERS):
                 if foe != power:
-                    board.competition[power, province] = max(board.competition[power, province], entrants[foe, province])
+                    board.competition[power, province] = max(
+                        board.competition[power, province], entrants[foe, province]
+                    )
         for node in range(NO_NODE):
             province = PROVINCE[node]
             board.appeal[power, node] = _LOCAL_WEIGHT * (entrants[power, province] - board.competition[power, province])
@@ -118,7 +119,8 @@ def _order_or_wait(board: Board, power: int, plan: Plan, here: int) -> int:
     for step in range(STEP_COUNT[origin]):
         province = PROVINCE[STEPS[origin, step]]
         choices |= (board.power[province] != power or plan[province] != _WAITING) << step
-    while (step := _pick(board, power, origin, choices)) < STEP_COUNT[origin]:
+    step = _pick(board, power, origin, choices)
+    while step < STEP_COUNT[origin]:
         province = PROVINCE[STEPS[origin, step]]
         if board.power[province] == power and plan[province] == _UNORDERED:
             return int(province)
@@ -129,6 +131,7 @@ def _order_or_wait(board: Board, power: int, plan: Plan, here: int) -> int:
             plan[here] = support
             return NOWHERE
         choices ^= 1 << step
+        step = _pick(board, power, origin, choices)
     plan[here] = HOLD
     return NOWHERE
 
@@ -137,7 +140,8 @@ def _order_or_wait(board: Board, power: int, plan: Plan, here: int) -> int:
 def _pick(board: Board, power: int, origin: int, choices: int) -> int:
     """The best of the choices, or by chance a later one if their values are close."""
     step, appeal = _best(board, power, origin, choices)
-    while choices := choices ^ 1 << step:
+    while choices != 1 << step:
+        choices ^= 1 << step
         next_step, next_appeal = _best(board, power, origin, choices)
         chance = draw_below(1024, board.dice)
         if not (5 * 1024 * abs(appeal - next_appeal) <= chance * abs(appeal) and chance < 512):

@@ -27,9 +27,9 @@ from envs.diplomacy.memory import PHASES_KEPT, Given
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS, SOLO_CENTERS
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.search import judging
+from envs.diplomacy.search.appraisal import prepare
 from envs.diplomacy.search.board import new_board
 from envs.diplomacy.search.bot import EFFORTS, Situation, search
-from envs.diplomacy.search.appraisal import prepare
 from envs.diplomacy.search.rules_of_thumb import rules_of_thumb
 from envs.diplomacy.search.value import (
     AUTUMN,

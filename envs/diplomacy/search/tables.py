@@ -1,7 +1,7 @@
 """The map and the orders as numbers, for compiled code.
 
 A *node* is a kind of unit at a location. A set of provinces is two words of bits: one for the centres, and one for the
-rest. Every type is signed, since numba makes a float of a variable that is given both kinds.
+rest.
 """
 
 from collections.abc import Iterable

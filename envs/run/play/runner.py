@@ -14,7 +14,6 @@ from envs.core.config.schema import EnvConfig, for_game
 from envs.core.driven_match import DrivenMatch, Driver
 from envs.core.match import open_match
 from envs.core.move_quality import Reviewer
-from envs.core.valued_fork import ValuedFork
 from envs.core.pacer import Pacer
 from envs.core.players import ModelPlayer, NewPlayer, Place
 from envs.core.prompts import Prompts
@@ -27,6 +26,7 @@ from envs.core.spec import GameSpec
 from envs.core.table import Table
 from envs.core.tasks import gather_or_cancel
 from envs.core.teacher import Teacher
+from envs.core.valued_fork import ValuedFork
 from envs.run.models.limits import barest_prompts
 from envs.run.models.model_set import ModelSet
 from proxy.errors import CapReached, GaveUp, SetupError
@@ -143,7 +143,9 @@ class MatchRunner:
             if setup.draws and self.spec.value:
                 table_for = partial(self.table, models=models)
                 async with aclosing(SharedCalls()) as alone:
-                    return await ValuedFork(match, setup, self.spec.value, table, table_for, shared or alone, self.pacer).play()
+                    return await ValuedFork(
+                        match, setup, self.spec.value, table, table_for, shared or alone, self.pacer
+                    ).play()
             reviewer = self._reviewer(setup)
             while decisions := match.decisions():
                 plays = await table.ask_all(match.game.turn, decisions)

@@ -101,6 +101,8 @@ def _play(outcome: Outcome) -> float:
 def _share_beaten(end: End, seat: Seat, trained: Sequence[Seat]) -> float:
     """Of the opponents that are scored in the same way. A tie counts half, and so par is a half."""
     own = end.outcomes[seat]
-    others = [other for name, other in end.outcomes.items() if name not in trained and other.parts.keys() == own.parts.keys()]
+    others = [
+        other for name, other in end.outcomes.items() if name not in trained and other.parts.keys() == own.parts.keys()
+    ]
     wins = [(_play(own) > _play(other)) + (_play(own) == _play(other)) / 2 for other in others]
     return statistics.fmean(wins or [0.5])

@@ -41,6 +41,8 @@ def adjudicated(position, orders):
             here = PROVINCE_NUMBERS[unit.province]
             if after[here] != NO_NODE:
                 units.add((power, UNITS[after[here]]))
-            elif refuges := {to for to in neighbours(*unit) if is_refuge(board, here, PROVINCE_NUMBERS[province_of(to)])}:
+            elif refuges := {
+                to for to in neighbours(*unit) if is_refuge(board, here, PROVINCE_NUMBERS[province_of(to)])
+            }:
                 retreats[unit] = refuges
     return units, retreats
