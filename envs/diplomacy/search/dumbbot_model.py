@@ -95,9 +95,10 @@ def draw_dumbbot(board: Board, power: int, plan: Plan) -> None:
         stack[place] = board.units[first + at]
     while height:
         here = stack[height - 1]
-        if plan[here] >= 0:
+        blocker = _order_or_wait(board, power, plan, here) if plan[here] < 0 else NOWHERE
+        if blocker == NOWHERE:
             height -= 1
-        elif (blocker := _order_or_wait(board, power, plan, here)) != NOWHERE:
+        else:
             plan[here], stack[height] = _WAITING, blocker
             height += 1
     for at in range(first, last):
@@ -106,7 +107,8 @@ def draw_dumbbot(board: Board, power: int, plan: Plan) -> None:
             best = -(1 << 62)
             for step in range(STEP_COUNT[board.node[here]]):
                 node = STEPS[board.node[here], step]
-                if board.appeal[power, node] > best and (support := _support(board, power, plan, PROVINCE[node])):
+                support = _support(board, power, plan, PROVINCE[node])
+                if support != HOLD and board.appeal[power, node] > best:
                     best, plan[here] = board.appeal[power, node], support
 
 
@@ -119,19 +121,21 @@ def _order_or_wait(board: Board, power: int, plan: Plan, here: int) -> int:
     for step in range(STEP_COUNT[origin]):
         province = PROVINCE[STEPS[origin, step]]
         choices |= (board.power[province] != power or plan[province] != _WAITING) << step
-    step = _pick(board, power, origin, choices)
-    while step < STEP_COUNT[origin]:
+    for _ in range(STEP_COUNT[origin]):
+        step = _pick(board, power, origin, choices)
+        if step == STEP_COUNT[origin]:
+            break
         province = PROVINCE[STEPS[origin, step]]
         if board.power[province] == power and plan[province] == _UNORDERED:
             return int(province)
         if not _stays(board, power, plan, province) and board.winner[province] == NOWHERE:
             board.winner[province], plan[here] = here, move_to(STEPS[origin, step])
             return NOWHERE
-        if support := _support(board, power, plan, province):
+        support = _support(board, power, plan, province)
+        if support != HOLD:
             plan[here] = support
             return NOWHERE
         choices ^= 1 << step
-        step = _pick(board, power, origin, choices)
     plan[here] = HOLD
     return NOWHERE
 

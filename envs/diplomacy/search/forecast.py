@@ -139,6 +139,7 @@ def total_outcome(board: Board, power: int, own: Plan, draws: Plan, stage: int, 
 def _best_of(board: Board, power: int, pool: Plan, draws: Plan, best: Plan, stage: int, weights: Weights) -> None:
     most = -(1 << 62)
     for plan in pool:
-        if (total := total_outcome(board, power, plan, draws, stage, weights)) > most:
+        total = total_outcome(board, power, plan, draws, stage, weights)
+        if total > most:
             most = total
             copy_orders(board, power, plan, best)
