@@ -25,7 +25,8 @@ from transformers import AutoModelForCausalLM
 import turnhall
 from benchmarks.credit_report import report, worth
 from envs.core.prompts import Prompts
-from envs.diplomacy import SPEC, Position
+from envs.diplomacy import Position
+from envs.diplomacy.spec import SPEC
 from envs.diplomacy.bots import BOTS
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import OrdersDecision

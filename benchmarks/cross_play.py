@@ -16,7 +16,7 @@ from time import process_time
 
 from envs.core.prompts import Prompts
 from envs.core.seeds import derive_seed
-from envs.diplomacy import SPEC
+from envs.diplomacy.spec import SPEC
 from envs.diplomacy.bots.searching import TIERS, prepare
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.game import Diplomacy

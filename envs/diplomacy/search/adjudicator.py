@@ -202,7 +202,7 @@ def _strand_the_paradox(board: Board, plan: Plan, movers: int) -> None:
 
 @compiled
 def _has_passage(board: Board, plan: Plan, helpers: int, army: int, at_worst: bool) -> bool:
-    """Whether a chain of the army's carriers survives, if the convoys in doubt go as badly for it as can be, or as well."""
+    """Whether a chain of the army's carriers survives, if the convoys in doubt go worst for it, or else best."""
     afloat = 0
     for bit in range(len(SEA_PROVINCE)):
         if board.carriers[army] >> bit & 1 and not _falls(board, plan, helpers, SEA_PROVINCE[bit], at_worst):
