@@ -17,9 +17,9 @@ from envs.diplomacy.search.value import Tables, stage_after, value_of
 
 # A bot with no rounds of self-play takes every power for a DumbBot.
 EFFORTS = {
-    "search1": Effort(0, Climb(1, 0), Climb(8, 200)),
-    "search2": Effort(6, Climb(4, 20), Climb(8, 120)),
-    "search3": Effort(12, Climb(6, 40), Climb(32, 800)),
+    "search1": Effort(1, 0, Climb(1, 0), Climb(8, 200)),
+    "search2": Effort(2, 3, Climb(3, 16), Climb(12, 200)),
+    "search3": Effort(2, 12, Climb(3, 16), Climb(64, 1500)),
 }
 _ALL_DUMBBOTS = (tuple(CERTAIN * (kind == DUMBBOT) for kind in range(len(KINDS))),) * len(POWERS)
 

@@ -1,6 +1,7 @@
 """What the powers are likely to order, and the best answer to that.
 
-Powers that search are forecast by self-play: in each round, each climbs against draws from the recent rounds.
+Powers that search are forecast by self-play: in each round, each climbs against draws from all the earlier
+rounds, as in fictitious play. Rounds answer each other in cycles, so several chains of them forecast better than one.
 """
 
 import random
@@ -30,8 +31,9 @@ class Climb(NamedTuple):
 
 
 class Effort(NamedTuple):
-    """How hard a bot searches: its rounds of self-play, each power's climb in a round, and its own last climb."""
+    """How hard a bot searches: its chains of self-play, each power's climb in a round, and its own last climb."""
 
+    chains: int
     rounds: int
     in_a_round: Climb
     last: Climb
@@ -45,7 +47,7 @@ class Forecast:
     _stage: int
     _weights: Weights
     _beliefs: NDArray[np.int64]
-    # The rounds of self-play that count.
+    # The rounds of self-play; or, with none, one draw of DumbBots.
     _pool: Plan
 
     def best_answer(self, power: int, size: Climb, rng: random.Random) -> tuple[Board, Plan]:
@@ -68,16 +70,11 @@ def forecast(position: Position, stage: int, beliefs: Beliefs, effort: Effort, t
     # Seeded by the effort too, or one tier would know the very draws that another answers.
     board = new_board(position, random.Random(derive_seed(position.name, str(effort), str(position.units))))
     appraise(board, position.season == "F")
-    chances, pool, size = np.array(beliefs), new_plans(effort.rounds + 1), effort.in_a_round
+    chances, chains, size = np.array(beliefs), new_plans(effort.chains, effort.rounds + 1), effort.in_a_round
     draws, values = new_plans(size.draws), np.empty((2, size.draws), np.int64)
-    _self_play(board, chances, pool, new_plans(2), draws, values, size.steps, stage, tables.weights)
-    return Forecast(board, stage, tables.weights, chances, pool[_first_that_counts(len(pool)) :])
-
-
-@compiled
-def _first_that_counts(rounds: int) -> int:
-    """Early rounds answer poor play, so they are forgotten."""
-    return (rounds + 1) // 3
+    for chain in chains:
+        _self_play(board, chances, chain, new_plans(2), draws, values, size.steps, stage, tables.weights)
+    return Forecast(board, stage, tables.weights, chances, np.concatenate(chains[:, min(1, effort.rounds) :]))
 
 
 @compiled
@@ -92,13 +89,14 @@ def _self_play(
     stage: int,
     weights: Weights,
 ) -> None:
+    """Fill the pool with rounds. The first is DumbBots' play, which only the second answers."""
     for power in range(POWERS):
         draw_dumbbot(board, power, pool[0])
     for played in range(1, len(pool)):
         for power in range(POWERS):
             copy_orders(board, power, pool[played - 1], plans[0])
             if beliefs[power, SEARCHER]:
-                _draw(board, beliefs, pool[_first_that_counts(played) : played], draws)
+                _draw(board, beliefs, pool[min(1, played - 1) : played], draws)
                 climb(board, power, plans, draws, values, steps, stage, weights)
             copy_orders(board, power, plans[0], pool[played])
 
