@@ -1,8 +1,9 @@
-"""The bots, strongest first."""
+"""The bots. The first is the default opponent, and needs no extra."""
 
 import random
 
 from envs.core.game import Bot
+from envs.core.search_bot import SearchBot
 from envs.hearts.cards import QUEEN_OF_SPADES, SEATS, Card, winning_play
 from envs.hearts.view import View
 
@@ -21,8 +22,21 @@ def duck(view: View, _rng: object = None) -> Card:
     return max(harmless) if len(view.trick) == len(SEATS) - 1 else min(harmless)
 
 
+def _search(view: View, rng: random.Random) -> Card:
+    """The bot that plays out many guesses at the unseen cards. It needs the `search` extra."""
+    from envs.hearts.search import choose_card
+
+    return choose_card(view, rng) or duck(view)
+
+
+def _prepare_search() -> None:
+    from envs.hearts.search import prepare
+
+    prepare()
+
+
 def at_random(view: View, rng: random.Random) -> Card:
     return rng.choice(view.legal)
 
 
-BOTS: dict[str, Bot] = {"duck": duck, "random": at_random}
+BOTS: dict[str, Bot] = {"duck": duck, "search": SearchBot(_search, _prepare_search), "random": at_random}

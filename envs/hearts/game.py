@@ -68,7 +68,15 @@ class Hearts:
 
     def _view(self) -> View:
         seat = self._engine.seat_to_play
-        return View(seat, tuple(self._hands[seat]), tuple(self._trick), dict(self._piles), self._engine.legal_cards())
+        return View(
+            seat,
+            tuple(self._hands[seat]),
+            tuple(self._trick),
+            dict(self._piles),
+            self._engine.legal_cards(),
+            qs_breaks_hearts=self._config.qs_breaks_hearts,
+            no_pts_on_first_trick=self._config.no_pts_on_first_trick,
+        )
 
     def _penalties(self) -> dict[str, int]:
         return self._engine.final_penalties() if self._engine.over else penalties_so_far(self._piles)

@@ -20,6 +20,9 @@ class View:
     trick: tuple[Play, ...]
     piles: Piles
     legal: tuple[Card, ...]
+    # The table's optional rules, for a bot that looks ahead. The defaults are a hearts-gym server's.
+    qs_breaks_hearts: bool = False
+    no_pts_on_first_trick: bool = False
 
     @property
     def trick_number(self) -> int:
