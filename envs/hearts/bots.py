@@ -39,4 +39,5 @@ def at_random(view: View, rng: random.Random) -> Card:
     return rng.choice(view.legal)
 
 
-BOTS: dict[str, Bot] = {"duck": duck, "search": SearchBot(_search, _prepare_search), "random": at_random}
+SEARCH = SearchBot(_search, _prepare_search)
+BOTS: dict[str, Bot] = {"duck": duck, "random": at_random, "search": SEARCH}
