@@ -163,7 +163,7 @@ async def test_a_seed_gives_the_same_match_on_every_machine():
         while decisions := game.decisions():
             await game.apply({seat: SEARCH(decision.view, rng) for seat, decision in decisions.items()})
         played += (await game.snapshot())["played"]
-    assert hashlib.sha256(" ".join(played).encode()).hexdigest()[:16] == "DIGEST"
+    assert hashlib.sha256(" ".join(played).encode()).hexdigest()[:16] == "c66151a8923888b3"
 
 
 async def test_it_plays_a_whole_match_as_the_policy_and_as_an_opponent():
