@@ -29,7 +29,7 @@ from envs.hearts.view import View
 LEAST_SAVING = 1.0
 MOST_MS_A_CARD = 5.0
 # Tune the bot on lower seeds only, so that these stay a fair test.
-FIRST_HELD_OUT_SEED = 7_000_000_000
+FIRST_HELD_OUT_SEED = 8_000_000_000
 
 CONFIG = HeartsConfig()
 PROMPTS = Prompts(SPEC.prompts_dir)
