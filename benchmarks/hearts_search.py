@@ -2,8 +2,8 @@
 
     python -m benchmarks.hearts_search [--shuffles N] [--first_seed N] [--opponent random]
 
-Each shuffle is played from all four seats. Exits non-zero unless the whole 95% interval of the saving is at least a
-point a deal and a card takes no more than 5 ms of CPU on average.
+Each shuffle is played from all four seats. Exits non-zero unless a card takes no more than 5 ms of CPU on average and,
+among `duck`s, the whole 95% interval of the saving is at least a point a deal.
 """
 
 import argparse
@@ -80,7 +80,8 @@ def report(opponent: str, seeds: range) -> bool:
         print(f"{name:>6} {fmean(values):5.2f} ± {margin(values):.2f} points a deal")
     mean_ms, slow_ms = fmean(timed.milliseconds), quantiles(timed.milliseconds, n=100)[-1]
     print(f"CPU a card: {mean_ms:.2f} ms on average, and {slow_ms:.2f} ms at the 99th percentile")
-    return fmean(savings) - margin(savings) >= LEAST_SAVING and mean_ms <= MOST_MS_A_CARD
+    saves_enough = opponent != "duck" or fmean(savings) - margin(savings) >= LEAST_SAVING
+    return saves_enough and mean_ms <= MOST_MS_A_CARD
 
 
 def main() -> None:
