@@ -161,6 +161,11 @@ async def test_a_late_reply_gets_duck_s_card_and_the_share_says_so(fake, capsys)
     assert "THE POLICY ITSELF PLAYED 0.0%" in capsys.readouterr().out
 
 
+async def test_search_chooses_every_card_at_a_server():
+    assert await visit(Loopback(Dealer()), policy="search") == 0
+    assert metrics()["complete"] and overall("policy_share") == [1]
+
+
 async def test_one_late_deal_leaves_the_others_their_own_cards(monkeypatch):
     async def ask(table, seat, turn, decision):
         if turn == "T2-NORTH" and not held:

@@ -92,7 +92,11 @@ async def test_a_world_deals_out_the_unseen_cards_and_the_true_one_is_never_rule
 
 
 HEARTS_AND_SPADES = " ".join(names(DECK[26:]))
-UNBROKEN = {"hand": "2S 3S 4S 5S 6S 7S 8S 3H", "trick": "2H", "taken": all_but(f"{HEARTS_AND_SPADES} 2D 3D 4D 5D 6D 7D")}
+UNBROKEN = {
+    "hand": "2S 3S 4S 5S 6S 7S 8S 3H",
+    "trick": "2H",
+    "taken": all_but(f"{HEARTS_AND_SPADES} 2D 3D 4D 5D 6D 7D"),
+}
 FIRST_TRICK = {"hand": "3C 4C 5C 6C 7C 8C 9C 10C 2D 3D 4D 5D 6D", "trick": "2C 2H"}
 
 
