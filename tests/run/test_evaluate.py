@@ -61,7 +61,7 @@ async def test_a_bot_takes_each_seat_in_turn_against_each_line_up(capsys):
     assert "lineup:../[b]odd" in capsys.readouterr().out
 
 
-async def test_the_default_opponent_is_the_strongest_bot_on_seeds_that_training_never_uses(fake):
+async def test_the_default_opponent_is_the_first_bot_on_seeds_that_training_never_uses(fake):
     await evaluated(fake().entry(), opponent_models=None, horizon=1, max_game_turns=2)
     await play(fake().entry(), total_steps=20, group_size=1)
     assert set(records("eval/records")[0].setup.players.values()) == {"policy", "dumbbot"}

@@ -198,6 +198,13 @@ def test_hardest_favours_the_line_ups_that_the_policy_does_worst_against():
     assert hard == new > 1.5 * fair > 1.5 * easy > 0 and league.weights(lineups, hardest=False) == [1] * 4
 
 
+async def test_even_favours_the_line_up_that_the_policy_is_a_match_for():
+    pool = {"opponent_pool": ["hold", "dumbbot", "search1"], "pool_sampling": "even", "save_game_logs": True}
+    await play((), policy="dumbbot", max_game_turns=3, total_steps=60, max_num_workers=1, **pool)
+    drawn = Counter(record.setup.lineup for record in records()[80:])
+    assert drawn["dumbbot"] > drawn["hold"] + drawn["search1"] > 0
+
+
 async def test_a_frozen_snapshot_joins_the_pool_by_a_live_edit(fake):
     policy, env = fake(), {"total_steps": 10**6, "max_num_workers": 1, "pool_sampling": "hardest"}
     policy.adapters = ["frozen"]

@@ -76,7 +76,7 @@ class Match:
                 self.order({power: BOTS["dumbbot"](self.position, power, rng) for power in owing})
         return self
 
-    def finish(self, **scores):
+    def finish(self, reviews=None, **scores):
         outcomes = {
             power: Outcome(
                 score=(score := scores.get(power, len(own))) - (share := self._recorder.tally.invalid_share(power)),
@@ -87,4 +87,4 @@ class Match:
             )
             for power, own in self.position.centers.items()
         }
-        return self.add(End(status="finished", outcomes=outcomes))
+        return self.add(End(status="finished", outcomes=outcomes, reviews=reviews))

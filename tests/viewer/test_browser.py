@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from envs.core.drawing import Deed, Picture
-from envs.core.record import End, Move, Start, Step
+from envs.core.record import End, Move, Review, Start, Step
 from envs.core.recorder import Recorder
 from envs.core.replies import Rejection
 from envs.diplomacy.drawing import DRAWING
@@ -192,3 +192,17 @@ def test_another_game_s_drawing_may_have_several_charts_with_gaps(visit):
     expect(page.locator("#charts h2")).to_have_text(["Points", "Odds"])
     expect(page.locator(".line.chosen")).to_have_css("stroke", "rgb(1, 2, 3)")
     expect(page.locator(".deeds")).to_have_text("Q♠ took the trick")
+
+
+def test_the_worst_decisions_are_listed_and_each_shows_the_better_orders(visit):
+    match = Match("m0.jsonl").bots(4)
+    turns = [step.turn for step in match.record.steps]
+    losses = {turns[0]: -0.1, turns[1]: 0.75, turns[3]: 0.25}
+    match.finish([Review(turn=turn, seat="FRANCE", loss=loss, better=MARKUP) for turn, loss in losses.items()])
+    page = visit(match.path)
+    expect(page.locator("#review")).to_contain_text("found nothing better")
+    expect(page.locator("#worst a")).to_have_text([turns[1], turns[3]])
+    page.locator("#worst a").first.click()
+    expect(page.locator("#turn")).to_contain_text(turns[1])
+    expect(page.locator("#review")).to_contain_text("0.75 better")
+    expect(page.locator("#review pre")).to_have_text(MARKUP)

@@ -61,7 +61,8 @@ def test_forked_bot_games_are_those_of_one_process_with_the_user_s_prompts_and_r
 @pytest.mark.parametrize(
     ("game", "settings"),
     [
-        ("hearts", ["--env.policy", "duck"]),
+        ("diplomacy", ["--env.policy", "search2", "--env.max_game_turns", 2, "--env.move_quality", "true"]),
+        ("hearts", ["--env.policy", "duck", "--env.opponent_models", "search"]),
         ("pokemon", ["--env.policy", "heuristic"]),
         ("papersseum", ["--env.policy", "planner", "--env.match_seconds", 10]),
         ("own", ["--env.policy", "bold", "--env.stake", 2]),
