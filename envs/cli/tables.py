@@ -62,4 +62,4 @@ def print_results(metrics: Mapping[str, Any]) -> None:
     print_table(title, ["", "      mean [95% interval]"], [[label(name), cell(overall, name)] for name in shown])
     if worst := metrics.get("worst_decisions"):
         rows = [[each["match_id"], each["seat"], each["turn"], f"{each['loss']:.2f}"] for each in worst[:5]]
-        print_table("Worst decisions, which `view` shows", ["match", "seat", "turn", "value lost"], rows)
+        print_table("Worst decisions, which `replay` shows", ["match", "seat", "turn", "value lost"], rows)
