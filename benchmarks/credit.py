@@ -26,12 +26,12 @@ import turnhall
 from benchmarks.credit_report import report, worth
 from envs.core.prompts import Prompts
 from envs.diplomacy import Position
-from envs.diplomacy.spec import SPEC
 from envs.diplomacy.bots import BOTS
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.decision import OrdersDecision
 from envs.diplomacy.rules.board import POWERS
 from envs.diplomacy.rules.orders import Verb
+from envs.diplomacy.spec import SPEC
 from envs.diplomacy.view import View
 from envs.run.sinks.atropos.groups import groups_of
 from examples.demo import EXAMPLES

@@ -16,7 +16,6 @@ from time import process_time
 
 from envs.core.prompts import Prompts
 from envs.core.seeds import derive_seed
-from envs.diplomacy.spec import SPEC
 from envs.diplomacy.bots.searching import TIERS, prepare
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.game import Diplomacy
@@ -24,6 +23,7 @@ from envs.diplomacy.rules.board import POWERS
 from envs.diplomacy.search.bot import search
 from envs.diplomacy.search.forecast import forecast
 from envs.diplomacy.search.judging import signs_in
+from envs.diplomacy.spec import SPEC
 from envs.evaluation.intervals import bootstrap
 
 LADDER = ("hold", "random", "dumbbot", *TIERS)

@@ -98,7 +98,7 @@ def test_what_the_value_cannot_serve_is_refused_by_name(fake, settings, message)
 
 
 def test_a_trainer_that_plays_each_match_by_itself_is_refused():
-    with pytest.raises(SetupError, match="credit: value .* train with serve, TRL"):
+    with pytest.raises(SetupError, match=r"credit: value .* train with serve, TRL"):
         Arena("diplomacy", {"env": VALUE}, MODEL).check_tasks_suffice()
 
 

@@ -17,6 +17,8 @@ from envs.core.scoring import DECIMALS
 _RECENCY = 0.05
 # Every line-up keeps this much of its weight, so that a change against it is noticed.
 _LEAST_FAVOUR = 0.1
+# As a share of opponents beaten. It is narrow since a rout has a wide spread too, in how fast the policy dies.
+_NEAR_PAR = 0.15
 
 
 @dataclass
@@ -36,8 +38,8 @@ class _Contest:
 
     @property
     def promise(self) -> float:
-        """How much there is to learn here: the spread, falling to nothing where the policy always wins or loses."""
-        return self.spread * 4 * self.beaten * (1 - self.beaten)
+        """How much there is to learn here: the spread, falling steeply as the result leaves par."""
+        return self.spread * math.exp(-(((self.beaten - 0.5) / _NEAR_PAR) ** 2))
 
 
 class League:
