@@ -44,7 +44,7 @@ SETTINGS = yaml.safe_load((EXAMPLES / "credit.yaml").read_text())["env"] | {
 # The seeds and the number of the DumbBot games that give each kind of start.
 GAMES = {"train": (1000, 100), "held-out": (2000, 50)}
 TRAINING_TURNS, HELD_OUT_TURNS = ("S1903M",), ("S1903M", "F1903M", "S1904M", "F1904M")
-LESSONS = 256
+LESSONS = 768
 SAMPLES_A_POSITION = 4
 LAYERS = 4
 
@@ -145,10 +145,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs/credit"), help="for the models and the results")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="a run of each arm for each")
-    parser.add_argument("--tokens", type=int, default=16_000, help="sampled in a run")
-    parser.add_argument("--steps", type=int, default=12, help="optimiser steps a run")
+    parser.add_argument("--tokens", type=int, default=10_000, help="sampled in a run")
+    parser.add_argument("--steps", type=int, default=10, help="optimiser steps a run")
     parser.add_argument("--lr", type=float, default=2e-4, help="the learning rate")
-    parser.add_argument("--positions", type=int, default=70, help="in an evaluation")
+    parser.add_argument("--positions", type=int, default=56, help="in an evaluation")
     parser.add_argument("--processes", type=int, default=2, help="runs at once")
     options = parser.parse_args()
     out = options.out.resolve()
