@@ -28,7 +28,7 @@ platformdirs = import_extra("platformdirs", "search", "A search bot")
 
 
 def compiled(function: Function) -> Function:
-    """The function as machine code that runs without the interpreter's lock. It is compiled once for a machine.
+    """The function as machine code that runs without the interpreter's lock. It is compiled once for an install.
 
     It may allocate no array, which spares every call the counting of references.
     """
@@ -41,10 +41,10 @@ def compiled(function: Function) -> Function:
 
 @cache
 def _cache_for(package: Path) -> str:
-    """A folder for this very code. numba would not notice a change in a function that another file calls."""
+    """A folder for this very code, in this place. numba would not notice a change in a function that another file calls."""
     is_shared = package == Path(__file__).parent
     sources = [Path(__file__), *(() if is_shared else package.glob("*.py"))]
-    digest = hashlib.sha256(b"".join(sorted(path.read_bytes() for path in sources))).hexdigest()
+    digest = hashlib.sha256(b"".join([bytes(package), *sorted(path.read_bytes() for path in sources)])).hexdigest()
     folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("turnhall"), f"search-{digest[:16]}")
     if not (is_shared or os.path.exists(folder)):  # noqa: PTH110 - never raises
         log.info("Compiling the search into %s. That is done once, and may take a minute.", folder)

@@ -40,9 +40,10 @@ def worth_of(view: View, orders: Iterable[Order], seed: int) -> float:
 def values_around(
     position: Position, last_year: int, orders: Mapping[str, Iterable[Order]]
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Each power's value, in centres, before and after these orders."""
+    """Each power's value, in centres, before and after these orders, to a plain player: a learner is one."""
     from envs.diplomacy.search.appraisal import values_after, values_before
     from envs.diplomacy.search.bot import Situation
+    from envs.diplomacy.search.value import shipped_tables
 
-    situation = Situation(position, (), last_year)
-    return values_before(situation), values_after(situation, orders)
+    situation, tables = Situation(position, (), last_year), shipped_tables("plain")
+    return values_before(situation, tables), values_after(situation, orders, tables)

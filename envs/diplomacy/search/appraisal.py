@@ -21,6 +21,7 @@ from envs.diplomacy.search.value import (
     LAST_SPRING,
     SPRING,
     WINTER,
+    Tables,
     shipped_tables,
     value_of,
 )
@@ -29,28 +30,28 @@ _STAGE_BEFORE = {SPRING: WINTER, AUTUMN: SPRING, WINTER: AUTUMN, LAST_SPRING: WI
 _REVIEW_DRAWS = 128
 
 
-def values_before(situation: Situation) -> dict[str, float]:
+def values_before(situation: Situation, tables: Tables) -> dict[str, float]:
     """Each power's value as the phase begins. A dislodged unit counts as lost until it has retreated."""
     position, stage = situation.position, situation.stage
-    return _values(_board_of(position), stage if position.phase == "R" else _STAGE_BEFORE[stage])
+    return _values(position, _board_of(position), stage if position.phase == "R" else _STAGE_BEFORE[stage], tables)
 
 
-def values_after(situation: Situation, orders: Mapping[str, Iterable[Order]]) -> dict[str, float]:
+def values_after(situation: Situation, orders: Mapping[str, Iterable[Order]], tables: Tables) -> dict[str, float]:
     """Each power's value once these orders are played. After moves, the dislodged retreat by a rule of thumb."""
     position = situation.position
     if position.phase != "M":
-        return _values(_board_of(position.adjudicate(orders)), situation.stage)
+        return _values(position, _board_of(position.adjudicate(orders)), situation.stage, tables)
     board = _board_of(position)
     adjudicate(board, write_orders(new_plans(), itertools.chain(*orders.values())))
     retreat(board)
-    return _values(board, situation.stage)
+    return _values(position, board, situation.stage, tables)
 
 
 def expected_value(situation: Situation, power: str, orders: Iterable[Order], seed: int) -> float:
     """A power's mean value after its orders, against what `search3` expects of the others."""
-    if situation.position.phase != "M":
-        return values_after(situation, {power: orders})[power]
     tables = shipped_tables()
+    if situation.position.phase != "M":
+        return values_after(situation, {power: orders}, tables)[power]
     board, draws = situation.forecast(EFFORTS["search3"], tables).draws(_REVIEW_DRAWS, random.Random(seed))
     own = write_orders(new_plans(), orders)
     return total_outcome(board, POWER_NUMBERS[power], own, draws, situation.stage, tables.weights) / len(draws) / CENTER
@@ -62,7 +63,7 @@ def prepare() -> None:
     opening = Position.opening()
     situation = Situation(opening, (Given.of(opening, opening.resolve({}).results),))
     orders = search(situation, POWERS[0], EFFORTS["search2"], 0, shipped_tables())
-    values_after(situation, {POWERS[0]: orders})
+    values_after(situation, {POWERS[0]: orders}, shipped_tables())
     expected_value(situation, POWERS[0], orders, 0)
 
 
@@ -70,6 +71,9 @@ def _board_of(position: Position) -> Board:
     return new_board(position, random.Random(0))
 
 
-def _values(board: Board, stage: int) -> dict[str, float]:
-    weights = shipped_tables().weights
-    return {power: value_of(board, number, stage, weights) / CENTER for number, power in enumerate(POWERS)}
+def _values(position: Position, board: Board, stage: int, tables: Tables) -> dict[str, float]:
+    """A power that was out in `position` is worth nothing."""
+    return {
+        power: value_of(board, number, stage, tables.weights) / CENTER if position.centers[power] else 0.0
+        for number, power in enumerate(POWERS)
+    }

@@ -1,8 +1,8 @@
-"""Fits the search's value, and the signs by which it tells players apart.
+"""Fits the value to search bots' play and to plain play, and the signs by which a search tells players apart.
 
     python -m envs.diplomacy.search.fit [--rounds N] [--games N] [--seed N] [--out FILE]
 
-It starts from rules of thumb. Each round plays games with the last round's value, and fits the next by ridge
+Each fit starts from rules of thumb. Each round plays games with the last round's value, and fits the next by ridge
 regression toward the rules of thumb, on TD(lambda) targets from all the games so far.
 """
 
@@ -12,7 +12,7 @@ import json
 import math
 import random
 from collections import deque
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -64,17 +64,18 @@ class Moment(NamedTuple):
 class Game(NamedTuple):
     """What one game teaches."""
 
-    # Of each power that searched: its seasons, and whether the last of them ended its game.
+    # Of each power whose play is fitted: its seasons, and whether the last of them ended its game.
     courses: list[tuple[list[Moment], bool]]
     # By kind of player.
     signs: NDArray[np.int64]
 
 
-def play(seed: int, tables: Tables) -> Game:
+def play(seed: int, tables: Tables, is_plain: bool) -> Game:
     rng, position = random.Random(seed), Position.opening()
     players = rng.choices(_MIX, k=len(POWERS)) if rng.random() < 0.25 else ["search2"] * len(POWERS)
+    players = ["dumbbot"] * len(POWERS) if is_plain else players
     kinds = [judging.KINDS.index(name.rstrip("12")) for name in players]
-    moments: dict[int, list[Moment]] = {power: [] for power, name in enumerate(players) if name in EFFORTS}
+    moments: dict[int, list[Moment]] = {power: [] for power, name in enumerate(players) if is_plain or name in EFFORTS}
     past, signs = deque[Given](maxlen=PHASES_KEPT), np.zeros((len(judging.KINDS), judging.SIGNS), np.int64)
     while not position.completed and position.year < FIRST_YEAR + _YEARS:
         before, situation = position, Situation(position, tuple(past))
@@ -127,16 +128,34 @@ def refit(games: list[Game], tables: Tables) -> Tables:
     return Tables(weights)
 
 
-def as_json(tables: Tables, signs: NDArray[np.int64]) -> str:
-    """The weights' file, with a line for each table."""
+def fit(pool: Executor, options: argparse.Namespace, *, is_plain: bool) -> tuple[Tables, list[Game]]:
+    tables, games = rules_of_thumb(), list[Game]()
+    for number in range(options.rounds):
+        seeds = [derive_seed("fit", options.seed, number, game) for game in range(options.games)]
+        games += pool.map(partial(play, tables=tables, is_plain=is_plain), seeds, chunksize=4)
+        # Each fit moves the targets, so it is repeated until they settle.
+        for _ in range(4):
+            tables = refit(games, tables)
+        print(f"Fitted to {len(games)} games of {'DumbBots' if is_plain else 'search bots'}.", flush=True)
+    return tables, games
+
+
+def by_name(tables: Tables) -> dict[str, dict[str, list[int]]]:
     ends = np.cumsum([math.prod(shape) for shape in TABLES.values()])[:-1]
-    value = {
+    return {
         stage: dict(zip(TABLES, (table.tolist() for table in np.split(row, ends)), strict=True))
         for stage, row in zip(STAGE_NAMES, tables.weights, strict=True)
     }
+
+
+def sign_rates(games: list[Game]) -> dict[str, list[int]]:
+    signs = np.sum([game.signs for game in games], axis=0)
     rates = (1000 * signs // signs.sum(axis=1, keepdims=True).clip(min=1)).clip(min=5)
-    text = json.dumps({"signs": dict(zip(judging.KINDS, rates.tolist(), strict=True)), "value": value})
-    return text.replace('], "', '],\n"').replace("}, ", "},\n") + "\n"
+    return dict(zip(judging.KINDS, rates.tolist(), strict=True))
+
+
+def with_a_line_a_table(weights: object) -> str:
+    return json.dumps(weights).replace('], "', '],\n"').replace("}, ", "},\n") + "\n"
 
 
 def main() -> None:
@@ -149,16 +168,10 @@ def main() -> None:
     if min(options.rounds, options.games) < 1:
         parser.error("--rounds and --games must be at least 1")
     prepare()
-    tables, games = rules_of_thumb(), list[Game]()
     with ProcessPoolExecutor() as pool:
-        for number in range(options.rounds):
-            seeds = [derive_seed("fit", options.seed, number, game) for game in range(options.games)]
-            games += pool.map(partial(play, tables=tables), seeds, chunksize=4)
-            # Each fit moves the targets, so it is repeated until they settle.
-            for _ in range(4):
-                tables = refit(games, tables)
-            print(f"Round {number + 1}: fitted to {len(games)} games.", flush=True)
-    options.out.write_text(as_json(tables, np.sum([game.signs for game in games], axis=0)))
+        (searched, games), (plain, _) = (fit(pool, options, is_plain=is_plain) for is_plain in (False, True))
+    weights = {"signs": sign_rates(games), "search": by_name(searched), "plain": by_name(plain)}
+    options.out.write_text(with_a_line_a_table(weights))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,8 +72,9 @@ class Tables:
 
 
 @cache
-def shipped_tables() -> Tables:
-    stages = json.loads(WEIGHTS_FILE.read_text())["value"]
+def shipped_tables(fit: Literal["search", "plain"] = "search") -> Tables:
+    """What a position is worth depends on who plays on from it: search bots, or plain players such as DumbBot."""
+    stages = json.loads(WEIGHTS_FILE.read_text())[fit]
     rows = [[entry for name in TABLES for entry in stages[stage][name]] for stage in STAGE_NAMES]
     return Tables(np.array(rows, np.int32))
 
