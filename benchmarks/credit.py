@@ -72,8 +72,7 @@ def write_lessons(out):
     for path in sorted((out / "train").iterdir()):
         for step in turnhall.read_record(path).steps:
             position = Position.from_state(step.frame["state"])
-            power = rng.choice(POWERS)
-            if position.year >= 1903 and position.orders_owed(power):
+            for power in filter(position.orders_owed, POWERS if position.year >= 1903 else ()):
                 decision = OrdersDecision(View(position, power), DiplomacyConfig(), prompts)
                 reply = {"role": "assistant", "content": "\n".join(map(str, aimless(position, power, rng)))}
                 lessons.append({"messages": [*next(decision.prompts()), reply]})
