@@ -53,6 +53,7 @@ AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, 
 Url = Annotated[str, AfterValidator(_check_url)]
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - that one can raise
 ReasoningEffort = Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], AnyCase]
+PromptStyle = Annotated[Literal["compact", "full", "legacy"], AnyCase]
 ServerType = Annotated[Literal["vllm", "sglang", "llamacpp", "openai", "local"], AnyCase]
 
 UNNAMED_MODEL = "default"
@@ -160,6 +161,10 @@ class Endpoint(Settings):
     """Calls start no faster than this, evenly spaced."""
     max_reply_tokens: int | None = Field(None, ge=1)
     """This model's reply limit, reasoning included. Unset: env.max_reply_tokens."""
+    prompt_style: PromptStyle | None = None
+    """This model's prompts: compact or full. Unset: env.prompt_style."""
+    prompts_dir: UserPath | None = None
+    """A folder of .jinja files for this model alone. With this or prompt_style, it does not get env.prompts_dir."""
     sampling: Sampling = Sampling()
     """temperature, top_p, top_k, min_p, the three penalties and seed. Null leaves a field out."""
     reasoning_effort: ReasoningEffort | None = None

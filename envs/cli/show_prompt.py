@@ -5,7 +5,7 @@ from typing import Any
 
 from envs.core.config.names import spelled
 from envs.core.config.schema import Config, EnvConfig
-from envs.core.prompts import Prompts
+from envs.core.prompt_styles import PromptStyles
 from envs.core.rehearsal import rehearse
 from envs.core.spec import GameSpec
 from envs.run.models.tokenizers import Tokenizers
@@ -19,7 +19,7 @@ async def show_prompt(
     env = config.env
     default_seat = next(name for name in (*env.training_seats, *spec.seats) if name in spec.seats)
     seat = spelled(seat, spec.seats, "--seat", spec.seat_noun) if seat else default_seat
-    messages = await _prompt_at(spec, env, seat, turn)
+    messages = await _prompt_at(spec, config, seat, turn)
     if not tokens:
         print("\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages))
         return
@@ -28,9 +28,9 @@ async def show_prompt(
     print(f"{template.render(messages)}\n[{template.count(messages)} tokens]")
 
 
-async def _prompt_at(spec: GameSpec[Any], env: EnvConfig, seat: str, turn: str | None) -> Messages:
-    asked_at = []
-    async with aclosing(rehearse(spec, env, Prompts(spec.prompts_dir, env.prompts_dir), {})) as turns:
+async def _prompt_at(spec: GameSpec[Any], config: Config[EnvConfig], seat: str, turn: str | None) -> Messages:
+    asked_at, prompts = [], PromptStyles(spec.prompts_dir, config.env, config).policy
+    async with aclosing(rehearse(spec, config.env, prompts, {})) as turns:
         async for now, asked, decision in turns:
             if asked == seat:
                 if turn is None or now.lower() == turn.lower():

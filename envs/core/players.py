@@ -55,9 +55,11 @@ class ModelPlayer:
 
     is_slow = True
 
-    def __init__(self, model: Model, place: Place) -> None:
+    def __init__(self, model: Model, worded: Callable[[Decision[Any]], Decision[Any]], place: Place) -> None:
+        """`worded` gives a decision this model's own prompts."""
         setup = place.recorder.setup
         self._model = model
+        self._worded = worded
         self._place = place
         self._shared = None if place.is_policy else place.shared
         self._chat = Chat(model, setup.caller(place.seat), grow=place.grow and place.is_policy)
@@ -75,7 +77,7 @@ class ModelPlayer:
         return call
 
     async def _call(self, decision: Decision[Any], turn: str, seed: int) -> Call:
-        wordings = iter(decision.prompts())
+        wordings = iter(self._worded(decision).prompts())
         if self._shared is None:
             return await self._sample(wordings, turn, seed)
         fullest = next(wordings)

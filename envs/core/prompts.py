@@ -28,10 +28,10 @@ class _Jinja(Environment):
 
 
 class Prompts:
-    """A game's compiled prompt templates: those that it ships, with any that the user replaces."""
+    """A game's compiled prompt templates: those that it ships in one style, with any that the user replaces."""
 
-    def __init__(self, shipped: Path | None, overrides: Path | None = None) -> None:
-        self._paths = {path.name: path for path in shipped.glob("*.jinja")} if shipped else {}
+    def __init__(self, shipped: Path | None, overrides: Path | None = None, style: str = "compact") -> None:
+        self._paths = {path.name: path for folder in _folders(shipped, style) for path in folder.glob("*.jinja")}
         if overrides and not shipped:
             raise SetupError("prompts_dir: this game has no templates to replace. Take it out.")
         if overrides and shipped:
@@ -90,6 +90,15 @@ class Prompts:
 def shedding(parts: Sequence[str]) -> list[dict[str, object]]:
     """The variants of a prompt that gives up its optional `parts` one by one, which templates know as `show`."""
     return [{"show": {part: index >= shed for index, part in enumerate(parts)}} for shed in range(len(parts) + 1)]
+
+
+def _folders(shipped: Path | None, style: str) -> list[Path]:
+    """The game's own folder is the compact style. Each other style is a folder in it, of the templates that differ."""
+    if style == "compact":
+        return [shipped] if shipped else []
+    if not (shipped and (shipped / style).is_dir()):
+        raise SetupError(f"prompt_style: this game has no {style} prompts. Take it out.")
+    return [shipped, shipped / style]
 
 
 def _overriding(folder: Path, game: str, known: list[str]) -> dict[str, Path]:

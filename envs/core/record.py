@@ -187,12 +187,15 @@ class Outcome(Grown):
 
     later_fields = ("rejected_share",)
 
+    def statistics(self) -> dict[str, bool | float]:
+        return {f"{name}_rate" if isinstance(stat, bool) else f"avg_{name}": stat for name, stat in self.stats.items()}
+
     def measures(self) -> dict[str, bool | float]:
         """Its figures, each under the name that its mean over matches is reported by."""
         return {
             "avg_score": self.score,
             "win_rate": self.won,
-            **{f"{name}_rate" if isinstance(stat, bool) else f"avg_{name}": stat for name, stat in self.stats.items()},
+            **self.statistics(),
             "invalid_share": self.invalid_share,
             **({} if self.rejected_share is None else {"rejected_share": self.rejected_share}),
             **{f"score_{name}": part for name, part in self.parts.items()},

@@ -1,7 +1,7 @@
 """A match under `credit: value`: one decision, which is scored by the game's value and not by what follows."""
 
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from envs.core.shared_calls import SharedCalls
 from envs.core.spec import Value
 from envs.core.table import Table
 from envs.core.tasks import gather_or_cancel
+from proxy.errors import GaveUp
 
 Decisions = Mapping[Seat, Decision[Any]]
 
@@ -26,6 +27,11 @@ class _Draws(NamedTuple):
     actions: list[dict[Seat, Any]]
     written: list[dict[Seat, str]]
     cost: float
+
+
+def seats_to_draw(due: Iterable[Seat], trained: Sequence[Seat]) -> list[Seat]:
+    """Those that some trained seat is valued against. In self-play, that is the trained seats too."""
+    return [seat for seat in due if any(seat != other for other in trained)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class ValuedFork:
         if not (trained := await self._play_until_due()):
             return await match.finish(values={})
         turn, due = match.game.turn, match.decisions()
-        others = {seat: decision for seat, decision in due.items() if [seat] != trained}
+        others = {seat: due[seat] for seat in seats_to_draw(due, trained)}
         asked: list[Any]
         with self.pacer.waiting():
             asked = await gather_or_cancel(
@@ -56,6 +62,7 @@ class ValuedFork:
         by_trained = {seat: self._values(seat, plays[seat], draws) for seat in trained}
         await match.step(plays)
         await self._play_until_due()
+        # The opponents' values are only reported, so any trained seat's play will do for them.
         end = await match.finish(by_trained[trained[0]] | {seat: own[seat] for seat, own in by_trained.items()})
         return end.model_copy(update={"draws": draws.written, "cost": draws.cost if is_first else 0.0})
 
@@ -75,7 +82,11 @@ class ValuedFork:
         """Ask the seated players afresh, as opponents: these calls give no rows."""
         seeds = [derive_seed(self.setup.seed, "draw", number) for number in range(self.setup.draws or 0)]
         scratch = [Recorder(self.setup.model_copy(update={"seed": seed, "policy_seats": ()}), None) for seed in seeds]
-        draws = await gather_or_cancel(self._ask(self.table_for(recorder), turn, decisions) for recorder in scratch)
+        try:
+            draws = await gather_or_cancel(self._ask(self.table_for(recorder), turn, decisions) for recorder in scratch)
+        except GaveUp as error:
+            error.cost += sum(recorder.record.cost for recorder in scratch)
+            raise
         actions = [{seat: plays[seat].reading.action for seat in decisions} for plays in draws]
         written = [{seat: decisions[seat].write(action) for seat, action in draw.items()} for draw in actions]
         return _Draws(actions, written, sum(recorder.record.cost for recorder in scratch))

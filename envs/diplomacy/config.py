@@ -1,9 +1,12 @@
 """Diplomacy's own settings."""
 
-from pydantic import Field
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from envs.core.config.parts import Names, seats_field
 from envs.core.config.schema import EnvConfig
+from proxy.endpoint import AnyCase
 
 
 class DiplomacyConfig(EnvConfig):
@@ -27,6 +30,21 @@ class DiplomacyConfig(EnvConfig):
     """Rounds of press before each movement phase."""
     max_message_length: int = Field(200, ge=1, le=4000)
     """Characters in one message of press. The rest is cut off, and its sender is told."""
+    bot_press: Annotated[Literal["silent", "faithful", "retaliating", "treacherous", "mixed"], AnyCase] = "silent"
+    """How the search bots negotiate: not at all, by that temperament, or each by one that the seed draws."""
+    price_promises: bool = False
+    """Also measure what each promise was worth, which needs the `search` extra. bot_press turns it on."""
+
+    @model_validator(mode="after")
+    def _check_press(self) -> Self:
+        if self.prices_promises and not self.negotiation_rounds:
+            name = "price_promises" if self.price_promises else "bot_press"
+            raise ValueError(f"{name} has no effect without press; set negotiation_rounds to 2, say")
+        return self
+
+    @property
+    def prices_promises(self) -> bool:
+        return self.price_promises or self.bot_press != "silent"
 
     def why_only_the_end_scores(self) -> str | None:
         if self.scoring.lower() == "draw_size":
@@ -37,7 +55,7 @@ class DiplomacyConfig(EnvConfig):
 
     def why_no_value(self) -> str | None:
         if self.negotiation_rounds:
-            return "the value knows nothing of press; set negotiation_rounds to 0, or use horizon: 1"
+            return "the value knows nothing of press; set negotiation_rounds to 0, or use horizon: 1 in its place"
         if self.scoring.lower() == "centers" and not self.supply_center_weight:
             return "the value is in centres, which supply_center_weight makes worthless; give that a value"
         return super().why_no_value()

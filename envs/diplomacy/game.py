@@ -1,19 +1,27 @@
 """A game of Diplomacy as a match plays it: rounds of press, phases of orders, and what each power remembers."""
 
+import asyncio
+import random
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from envs.core.game import Frame, Snapshot, Standing
 from envs.core.prompts import Prompts
-from envs.diplomacy.bots.searching import values_around
+from envs.core.seeds import derive_seed
+from envs.diplomacy.bots.searching import prices_of, values_around
 from envs.diplomacy.config import DiplomacyConfig
+from envs.diplomacy.deals.measures import PressMeasures, Price
 from envs.diplomacy.decision import Orders, OrdersDecision
 from envs.diplomacy.memory import PHASES_KEPT, Given, Letter, Memory, Played
 from envs.diplomacy.press import Press, PressDecision
 from envs.diplomacy.rules.board import FIRST_YEAR, POWERS
 from envs.diplomacy.rules.position import Position
+from envs.diplomacy.rules.results import Result, played_orders
 from envs.diplomacy.scoring import expected_scores, standing
 from envs.diplomacy.view import View
+
+_TEMPERAMENTS = ("faithful", "retaliating", "treacherous")
 
 
 def snapshot_of(position: Position, memory: Memory) -> Snapshot:
@@ -23,13 +31,17 @@ def snapshot_of(position: Position, memory: Memory) -> Snapshot:
 class Diplomacy:
     """Diplomacy's `Game`: one game in progress, whose every step is a round of press or a phase of orders."""
 
-    def __init__(self, config: DiplomacyConfig, prompts: Prompts, start: Snapshot | None = None) -> None:
+    def __init__(self, config: DiplomacyConfig, prompts: Prompts, start: Snapshot | None = None, seed: int = 0) -> None:
         self._config = config
         self._prompts = prompts
         self._position = Position.from_state(start["state"]) if start else Position.opening()
         self._memory = Memory.model_validate(start or {})
         self._last_year = FIRST_YEAR + config.max_game_turns - 1
         self._phases_played = 0
+        self._measures = PressMeasures(priced=config.prices_promises)
+        if config.bot_press == "mixed" and not self._memory.temperaments:
+            rng = random.Random(derive_seed(seed, "temperaments"))
+            self._memory.temperaments = {power: rng.choice(_TEMPERAMENTS) for power in POWERS}
         # What the last step brought, for its frame.
         self._happened: Frame = {"results": {}}
 
@@ -51,7 +63,10 @@ class Diplomacy:
         return {power: kind(self._view(power), self._config, self._prompts) for power in asked}
 
     async def apply(self, actions: Mapping[str, Any]) -> None:
-        (self._send if self._press_round else self._resolve)(actions)
+        if self._press_round:
+            self._send(actions)
+        else:
+            await self._resolve(actions)
         for power, action in actions.items():
             self._memory.rejected_press[power] = action.rejected if isinstance(action, Press) else ()
             if isinstance(action, Orders):
@@ -64,7 +79,10 @@ class Diplomacy:
 
     def standings(self) -> dict[str, Standing]:
         lived = self._memory.seasons_lived
-        return {p: standing(self._config, self._position, p, lived.get(p, 0), self._phases_played) for p in POWERS}
+        every = {p: standing(self._config, self._position, p, lived.get(p, 0), self._phases_played) for p in POWERS}
+        if not self._config.negotiation_rounds:
+            return every
+        return {p: replace(own, stats={**own.stats, **self._measures.by_power[p]}) for p, own in every.items()}
 
     def value(self, actions: Mapping[str, Orders]) -> dict[str, float]:
         """By how much these orders would change the score that each power can expect."""
@@ -83,7 +101,7 @@ class Diplomacy:
         return held + 1 if self._position.phase == "M" and held < self._config.negotiation_rounds else 0
 
     def _view(self, power: str) -> View:
-        memory = self._memory
+        memory, temper = self._memory, self._config.bot_press
         press = tuple(letter for letter in memory.press if letter.is_seen_by(power))
         notes = memory.notes.get(power, "")
         rejected = memory.rejected_press.get(power, ()) + memory.rejected.get(power, ())
@@ -97,24 +115,49 @@ class Diplomacy:
             self._press_round,
             memory.past,
             self._last_year,
+            memory.ledger.seen_by(power),
+            {"silent": None, "mixed": memory.temperaments.get(power)}.get(temper, temper),
         )
 
     def _send(self, actions: Mapping[str, Press]) -> None:
-        letters = [
-            Letter(self._position.name, self._press_round, sender, recipient, text)
-            for sender in sorted(actions)
-            for recipient, text in actions[sender].messages
-        ]
-        self._memory.press += tuple(letters)
-        self._memory.press_rounds_held += 1
-        sent = [{"sender": letter.sender, "recipient": letter.recipient, "text": letter.text} for letter in letters]
-        self._happened = {"results": {}, "press": sent}
+        memory, number, letters, proposals = self._memory, self._press_round, [], []
+        for sender, press in sorted(actions.items()):
+            for recipient, text in press.messages:
+                terms = " ".join(map(str, press.proposals_to(recipient)))
+                letters.append(Letter(self._position.name, number, sender, recipient, text, terms))
+            proposals += [(sender, recipient, proposal) for recipient, proposal in press.proposals]
+            self._measures.add(
+                sender,
+                messages=len(press.messages),
+                silent_rounds=not press.messages,
+                terms_read=len(press.proposals),
+                terms_refused=press.terms_refused,
+                offers_made=sum(proposal.act == "OFFER" for _, proposal in press.proposals),
+            )
+        memory.ledger, deals = memory.ledger.after_round(number, proposals)
+        memory.press += tuple(letters)
+        memory.press_rounds_held += 1
+        self._happened = {"results": {}, "press": [letter.as_sent() for letter in letters]}
+        if deals:
+            self._happened["deals"] = [*map(self._measures.add_deal, deals)]
 
-    def _resolve(self, actions: Mapping[str, Orders]) -> None:
+    async def _judge_promises(self, before: Position, results: Mapping[str, tuple[Result, ...]]) -> None:
+        self._memory.ledger, verdicts = self._memory.ledger.after_orders(before, results)
+        if not verdicts:
+            return
+        prices: list[Price] | list[None] = [None for _ in verdicts]
+        if self._config.prices_promises:
+            played = {power: played_orders(own) for power, own in results.items()}
+            prices = await asyncio.to_thread(prices_of, verdicts, played, before, self._memory.past, self._last_year)
+        self._happened["promises"] = [*map(self._measures.add_verdict, verdicts, prices)]
+
+    async def _resolve(self, actions: Mapping[str, Orders]) -> None:
         before, memory = self._position, self._memory
         self._position, results = before.resolve({power: action.orders for power, action in actions.items()})
         played = Played.of(before.name, results)
         self._happened = {"results": played.results}
+        if before.phase == "M" and self._config.negotiation_rounds:
+            await self._judge_promises(before, results)
         self._phases_played += 1
         if before.phase == "M":
             memory.recent, memory.press_rounds_held = (), 0

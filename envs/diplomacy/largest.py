@@ -6,6 +6,8 @@ from dataclasses import replace
 from envs.core.prompts import Prompts
 from envs.core.replies import Rejection
 from envs.diplomacy.config import DiplomacyConfig
+from envs.diplomacy.deals.ledger import Breach, Deal, Ledger
+from envs.diplomacy.deals.terms import peace
 from envs.diplomacy.decision import OrdersDecision
 from envs.diplomacy.memory import Letter, Played
 from envs.diplomacy.press import PressDecision
@@ -22,8 +24,11 @@ def largest_decisions(config: DiplomacyConfig, prompts: Prompts) -> Iterator[Ord
     opening = Position.opening()
     recent = (Played.of(opening.name, opening.resolve({"FRANCE": ["A PAR - BUR"]}).results),)
     press = (Letter(opening.name, 1, "ITALY", _POWER, "Peace?"),) if config.negotiation_rounds else ()
+    terms, breach = peace("ITALY", _POWER, 2), Breach("ITALY", _POWER, opening.name, "PEACE 1", 2)
+    ledger = Ledger(binding=terms, offers=(Deal("ITALY", _POWER, terms, 1),), breaches=(breach,)) if press else Ledger()
+    rejected = (Rejection("A MOS - PAR", "too far"),)
     for position in _positions():
-        view = View(position, _POWER, recent, "Keep the peace.", (Rejection("A MOS - PAR", "too far"),), press)
+        view = View(position, _POWER, recent, "Keep the peace.", rejected, press, ledger=ledger)
         yield OrdersDecision(view, config, prompts)
         if config.negotiation_rounds and position.phase == "M":
             yield PressDecision(replace(view, press_round=1), config, prompts)

@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, Field
 
 from envs.core.replies import Rejection
+from envs.diplomacy.deals.ledger import Ledger
 from envs.diplomacy.rules.board import POWERS
 from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.rules.position import Position
-from envs.diplomacy.rules.results import NOT_PLAYED, Result
+from envs.diplomacy.rules.results import Result, played_orders
 
 EVERYONE = "ALL"
 # How many movement phases' orders a bot may look back on.
@@ -38,7 +39,7 @@ class Given(NamedTuple):
 
     @classmethod
     def of(cls, position: Position, results: Mapping[str, tuple[Result, ...]]) -> Self:
-        orders = [[str(each.order) for each in own if each.outcome not in NOT_PLAYED] for own in results.values()]
+        orders = [map(str, played_orders(own)) for own in results.values()]
         return cls(position.name, tuple(map(" ".join, position.centers.values())), tuple(map(",".join, orders)))
 
     def unpacked(self) -> tuple[Position, list[Order]]:
@@ -58,6 +59,13 @@ class Letter(NamedTuple):
     sender: str
     recipient: str
     text: str
+    # As the rules read them.
+    terms: str = ""
+
+    def as_sent(self) -> dict[str, str]:
+        """As a frame holds it."""
+        sent = {"sender": self.sender, "recipient": self.recipient, "text": self.text}
+        return sent | {"terms": self.terms} if self.terms else sent
 
     def is_seen_by(self, power: str) -> bool:
         return power in (self.sender, self.recipient) or self.recipient == EVERYONE
@@ -69,6 +77,9 @@ class Memory(BaseModel):
     version: Literal[1] = 1
     # The last movement phase, and those that followed it.
     recent: tuple[Played, ...] = ()
+    ledger: Ledger = Ledger()
+    # Under `bot_press: mixed`, by power. A fork keeps them.
+    temperaments: dict[str, str] = Field(default_factory=dict)
     # The last few movement phases, oldest first.
     past: tuple[Given, ...] = ()
     notes: dict[str, str] = Field(default_factory=dict)

@@ -1,15 +1,18 @@
 """Asking a power for a round of messages. Only what is plainly addressed is sent: a guess could leak a secret."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from envs.core.game import Reading
 from envs.core.replies import Rejection, last_block, one_line
+from envs.diplomacy.deals.reading import BadTerms, TermsReader, split_terms
+from envs.diplomacy.deals.terms import Proposal
 from envs.diplomacy.decision import Question, spell_reply
 from envs.diplomacy.memory import EVERYONE
 from envs.diplomacy.reader.reading import LONGEST_ANSWER, TOO_LONG
 from envs.diplomacy.rules.board import POWERS
+from envs.diplomacy.view import View
 
 _ADDRESSED = re.compile(r"[-*\s]{0,8}(?:to\s+)?([A-Za-z,&/ ]{1,80}?)\**\s{0,4}:\**(.*)", re.IGNORECASE)
 _BETWEEN_NAMES = re.compile(r"\s*(?:[,&/]|\bAND\b)\s*")
@@ -22,6 +25,7 @@ _ANOTHER_HEADING = re.compile(
 _CLOSES = re.compile("</press>", re.IGNORECASE)
 _QUOTED_LENGTH = 40
 _MOST_LINES = 50
+_MOST_BRACKETS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,12 @@ class Press:
     messages: tuple[tuple[str, str], ...]
     notes: str | None = None
     rejected: tuple[Rejection, ...] = ()
+    # The terms that go with a message, each with its recipient; and how many more could not be read.
+    proposals: tuple[tuple[str, Proposal], ...] = ()
+    terms_refused: int = 0
+
+    def proposals_to(self, recipient: str) -> list[Proposal]:
+        return [proposal for to, proposal in self.proposals if to == recipient]
 
 
 class _Why(NamedTuple):
@@ -49,33 +59,82 @@ class PressDecision(Question):
         lines, refusals = _whole_lines(answer, cut_off)
         if len(lines) > _MOST_LINES:
             refusals.append((lines[_MOST_LINES], _Why(f"only {_MOST_LINES} lines are read", is_fault=False)))
-        messages: dict[str, str] = {}
-        for line in lines[:_MOST_LINES]:
-            if why := self._take(line, messages):
+        draft = _Draft(self.view, self.config.max_message_length, refusals)
+        for line in _with_their_terms(lines[:_MOST_LINES]):
+            if why := draft.take(line):
                 refusals.append((line, why))
         rejected = tuple(Rejection(one_line(text, _QUOTED_LENGTH), why.reason) for text, why in refusals)
         faults = int(any(why.is_fault for _, why in refusals))
-        return Reading(Press(tuple(messages.items()), notes, rejected), 1, faults, rejected, talk=True)
+        press = Press(tuple(draft.messages.items()), notes, rejected, tuple(draft.proposals), draft.terms_refused)
+        return Reading(press, 1, faults, rejected, talk=True)
 
     def write(self, action: Press) -> str:
-        return spell_reply("press", [f"{recipient}: {text}" for recipient, text in action.messages], action.notes)
+        def line(recipient: str, text: str) -> str:
+            terms = [proposal.written_by(self.view.power) for proposal in action.proposals_to(recipient)]
+            return " ".join(filter(None, [f"{recipient}:", text, *terms]))
 
-    def _take(self, line: str, messages: dict[str, str]) -> _Why | None:
+        return spell_reply("press", [line(*message) for message in action.messages], action.notes)
+
+
+@dataclass
+class _Draft:
+    """A round's messages and terms, as its lines are read."""
+
+    view: View
+    limit: int
+    refusals: list[tuple[str, _Why]]
+    messages: dict[str, str] = field(default_factory=dict)
+    proposals: list[tuple[str, Proposal]] = field(default_factory=list)
+    terms_refused: int = 0
+
+    def take(self, line: str) -> _Why | None:
         """Add a line's message, and say what was wrong with it, if anything."""
         if not (parts := _ADDRESSED.fullmatch(line.strip())):
             return _Why("begin a message with its recipient and a colon")
         names = [EVERYONE if n in _EVERYONE_WORDS else n for n in _BETWEEN_NAMES.split(parts[1].upper().strip()) if n]
-        centers, limit = self.view.position.centers, self.config.max_message_length
+        centers, limit = self.view.position.centers, self.limit
         if not names or any(name != EVERYONE and (not centers.get(name) or name == self.view.power) for name in names):
             return _Why("write to ALL, or to another power that is still in the game")
         if _ANOTHER_HEADING.search(parts[2]):
             return _Why("not sent: it seems to hold a second message or notes; give each a line of its own")
-        if messages.keys() & names:
+        if self.messages.keys() & names:
             return _Why("one message a recipient in each round", is_fault=False)
-        text = one_line(parts[2], limit + 2)
-        if text:
-            messages.update(dict.fromkeys(names, one_line(text, limit)))
+        said, brackets = split_terms(parts[2])
+        text = one_line(said, limit + 2)
+        for name in dict.fromkeys(names):
+            has_terms = [self._take_terms(name, act, body) for act, body in brackets[:_MOST_BRACKETS]]
+            if text or any(has_terms):
+                self.messages[name] = one_line(text, limit)
+        if len(brackets) > _MOST_BRACKETS:
+            return _Why(f"only the first {_MOST_BRACKETS} brackets of terms are read", is_fault=False)
         return _Why(f"sent, but cut to {limit} characters", is_fault=False) if len(text) > limit else None
+
+    def _take_terms(self, recipient: str, act: str, body: str) -> bool:
+        view = self.view
+        try:
+            if recipient == EVERYONE:
+                raise BadTerms("terms go to one power")
+            proposal = TermsReader(view.position, view.ledger, view.power, recipient).read(act, body)
+            if act != "PROMISE" and any(to == recipient and other.act == act for to, other in self.proposals):
+                raise BadTerms(f"one {act} a message; put all its terms in one pair of brackets")
+        except BadTerms as error:
+            self.terms_refused += 1
+            self.refusals.append((f"[{act}{body}]", _Why(f"terms not sent to {recipient}: {error}", is_fault=False)))
+            return False
+        self.proposals.append((recipient, proposal))
+        return True
+
+
+def _with_their_terms(lines: list[str]) -> list[str]:
+    """Terms on a line of their own belong to the message above."""
+    joined: list[str] = []
+    for line in lines:
+        joined.append(f"{joined.pop().rstrip()} {line.strip()}" if joined and _is_only_terms(line) else line)
+    return joined
+
+
+def _is_only_terms(line: str) -> bool:
+    return "[" in line and not (parts := split_terms(line))[0].strip() and bool(parts[1])
 
 
 def _whole_lines(answer: str, cut_off: bool) -> tuple[list[str], list[tuple[str, _Why]]]:

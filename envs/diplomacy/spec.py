@@ -26,7 +26,7 @@ def _seated(name: str) -> Bot:
 
     def play(view: View, rng: random.Random) -> Orders | Press:
         if view.press_round:
-            return Press(())
+            return searching.press_for(name, view, rng) if name in searching.TIERS else Press(())
         if name in searching.TIERS:
             return Orders(searching.orders_for(name, view, rng))
         return Orders(tuple(BOTS[name](view.position, view.power, rng)))
@@ -39,7 +39,7 @@ def _worth(view: View, action: Orders | Press, seed: int) -> float | None:
 
 
 def _prepare(config: DiplomacyConfig) -> None:
-    if config.credit == "value" or config.move_quality:
+    if config.credit == "value" or config.move_quality or config.prices_promises:
         searching.prepare()
 
 
@@ -52,7 +52,7 @@ SPEC = GameSpec(
     prompts_dir=PROMPTS / "diplomacy",
     bots={name: _seated(name) for name in ("dumbbot", *searching.TIERS, "hold", "random")},
     scorings=SCORINGS,
-    open=lambda config, prompts, _seed, start: nullcontext(Diplomacy(config, prompts, start)),
+    open=lambda config, prompts, seed, start: nullcontext(Diplomacy(config, prompts, start, seed)),
     largest_decisions=largest_decisions,
     forks=True,
     value=Diplomacy.value,

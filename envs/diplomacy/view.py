@@ -3,13 +3,16 @@
 import itertools
 import json
 import re
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 from envs.core.replies import Rejection
+from envs.diplomacy.deals.ledger import Ledger
+from envs.diplomacy.deals.terms import spell
 from envs.diplomacy.memory import Given, Letter, Played
-from envs.diplomacy.rules.board import CENTERS, POWERS, SEASONS, province_of
-from envs.diplomacy.rules.orders import Order, Verb
+from envs.diplomacy.rules.board import CENTERS, POWERS, SEAS, SEASONS, neighbours, province_of
+from envs.diplomacy.rules.convoys import routes_from
+from envs.diplomacy.rules.orders import REACH, Order, Unit, Verb
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.rules.results import Outcome
 
@@ -38,6 +41,10 @@ class View:
     past: tuple[Given, ...] = ()
     # The year with which the match ends, where that is known.
     last_year: int | None = None
+    # Its own deals.
+    ledger: Ledger = field(default_factory=Ledger)
+    # For a search bot in this seat, if those negotiate. No prompt shows it.
+    temperament: str | None = None
 
 
 def phase_title(name: str) -> str:
@@ -58,7 +65,42 @@ def template_variables(view: View) -> dict[str, object]:
         "rejected": view.rejected[:_SHOWN_REJECTIONS],
         "more_rejected": max(0, len(view.rejected) - _SHOWN_REJECTIONS),
         "options": [_unit_options(view, orders) for orders in options.values() if orders],
+        **_centers_in_play(view),
+        **_dealings(view),
+        "nearby": partial(_nearby, view),
     }
+
+
+def _centers_in_play(view: View) -> dict[str, object]:
+    """The centres that would change hands if nothing moved before the end of autumn."""
+    position, power = view.position, view.power
+    held = [unit.province for unit in position.units[power]]
+    return {
+        "taking": [center for center in held if center in CENTERS and position.owner(center) != power],
+        "losing": [center for center in position.centers[power] if center not in held and position.occupant(center)],
+    }
+
+
+def _dealings(view: View) -> dict[str, object]:
+    ledger, power = view.ledger, view.power
+    partners = sorted({term.toward if term.power == power else term.power for term in ledger.binding})
+    return {
+        "deals": {other: spell(ledger.between(power, other)) for other in partners},
+        "offers": {offer.sender: spell(offer.terms) for offer in ledger.offers if offer.recipient == power},
+        "breaches": [breach._asdict() | {"title": phase_title(breach.phase)} for breach in ledger.breaches],
+    }
+
+
+def _nearby(view: View) -> list[dict[str, object]]:
+    """Other powers' units that can enter a province that this one holds, owns or can enter; and all their moves."""
+    position, own = view.position, view.position.units[view.power]
+    ours = {*position.centers[view.power], *(near for unit in own for near in (unit.province, *REACH[unit]))}
+    return [
+        {"power": power, "unit": str(unit), "moves": neighbours(*unit)}
+        for power, units in position.units.items()
+        for unit in units
+        if power != view.power and not ours.isdisjoint((unit.province, *REACH[unit]))
+    ]
 
 
 def _board(position: Position) -> dict[str, object]:
@@ -80,7 +122,8 @@ def _board(position: Position) -> dict[str, object]:
 def press_rounds(view: View) -> list[dict[str, object]]:
     """The view's press for the templates, round by round.
 
-    Texts are quoted as JSON on one line, so that none can close its quotes and pass for another's words.
+    Texts are quoted as JSON on one line, so that none can close its quotes and pass for another's words, or for
+    the terms that follow them.
     """
     return [
         {
@@ -89,7 +132,7 @@ def press_rounds(view: View) -> list[dict[str, object]]:
                 {
                     "sender": letter.sender,
                     "recipient": letter.recipient,
-                    "quoted": json.dumps(letter.text, ensure_ascii=False),
+                    "quoted": f"{json.dumps(letter.text, ensure_ascii=False)} {letter.terms}".rstrip(),
                 }
                 for letter in letters
             ],
@@ -130,9 +173,14 @@ def _unit_options(view: View, orders: tuple[Order, ...]) -> dict[str, object]:
     """
     moves = [order for order in orders if order.verb in (Verb.MOVE, Verb.RETREAT)]
     supported: dict[str | None, list[str]] = {}
+    likely: dict[str, list[str]] = {}
     for order in orders:
         if order.verb is Verb.SUPPORT and order.target:
             supported.setdefault(order.destination, []).append(order.target.province)
+            if (to := order.destination) and (
+                to in REACH[order.target] or to in _own_shores(view.position, order.target)
+            ):
+                likely.setdefault(to, []).append(order.target.province)
     return {
         "unit": str(orders[0].unit),
         "orders": orders,
@@ -140,8 +188,16 @@ def _unit_options(view: View, orders: tuple[Order, ...]) -> dict[str, object]:
         "by_convoy": [order.destination for order in moves if order.via],
         "support_holds": supported.pop(None, []),
         "support_moves": supported,
+        "likely_support_moves": likely,
         "convoys": list(dict.fromkeys(str(order.target) for order in orders if order.verb is Verb.CONVOY)),
     }
+
+
+@lru_cache(maxsize=256)
+def _own_shores(position: Position, army: Unit) -> frozenset[str]:
+    """Where an army's own power could convoy it."""
+    fleets = next(SEAS & {unit.location for unit in units} for units in position.units.values() if army in units)
+    return frozenset(routes_from(army.province, fleets))
 
 
 def _destination(view: View, location: str) -> dict[str, object]:

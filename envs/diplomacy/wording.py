@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from envs.core.prompts import Prompts, shedding
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.memory import Letter
-from envs.diplomacy.rules.board import FIRST_YEAR
+from envs.diplomacy.rules.board import BORDERS, CENTERS, FIRST_YEAR, HOMES, NAMES, SEAS
 from envs.diplomacy.view import View, press_rounds, template_variables
 from proxy.calls import Messages
 
@@ -17,6 +17,13 @@ _SHEDDING = shedding(OPTIONAL_PARTS)
 _FEW_ROUNDS = 6
 # About the characters that a letter takes beside its text.
 _ADDRESS_LENGTH = 22
+_MAP = {
+    "homes": HOMES,
+    "provinces": [
+        {"name": name, "is_sea": name in SEAS, "is_center": name in CENTERS, "borders": BORDERS[name]}
+        for name in sorted(NAMES)
+    ],
+}
 
 
 def wordings(view: View, config: DiplomacyConfig, templates: Prompts) -> Iterator[Messages]:
@@ -26,6 +33,8 @@ def wordings(view: View, config: DiplomacyConfig, templates: Prompts) -> Iterato
         "max_notes_length": config.max_notes_length,
         "negotiation_rounds": config.negotiation_rounds,
         "max_message_length": config.max_message_length,
+        "scoring": config.scoring,
+        "map": _MAP,
     }
     press, (whole, *shorter) = press_rounds(view), _SHEDDING
     variants = [whole | {"press": press[shed:]} for shed in _rounds_to_shed(view.press)]
@@ -40,7 +49,7 @@ def _rounds_to_shed(press: Sequence[Letter]) -> Iterator[int]:
     sheds all that it can while it keeps half of the last one's press.
     """
     rounds = groupby(press, key=lambda letter: (letter.phase, letter.round))
-    sizes = [sum(len(letter.text) + _ADDRESS_LENGTH for letter in letters) for _, letters in rounds]
+    sizes = [sum(len(letter.text) + len(letter.terms) + _ADDRESS_LENGTH for letter in letters) for _, letters in rounds]
     kept = [*accumulate(reversed(sizes), initial=0)][::-1]
     last = 0
     for shed in range(len(sizes) + 1):

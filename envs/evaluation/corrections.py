@@ -117,8 +117,11 @@ CORRECTIONS = (
         "Pokémon's prompts and bots now take their facts from the simulator, and its replies are read more carefully",
         _used_pokemon_s_facts,
     ),
+    Correction("terms in press are now read, and measured", _had_press),
 )
 REVISION = len(CORRECTIONS)
+# Diplomacy's compact prompts changed with this one too. An identity's hash of the prompts shows that.
+STYLES_REVISION = 7
 
 
 def corrections_between(old: Identity, contents: Contents, new: Identity) -> list[str]:

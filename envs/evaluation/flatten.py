@@ -16,7 +16,7 @@ _NOT_OF_A_CALL = {"kind", "messages", "added", "tokens"}
 
 
 def flatten(path: str | Path, kind: str = "matches") -> list[Flat]:
-    """A dict for each of the `matches`, `calls`, `moves` or `messages` of a record, or of all in a folder."""
+    """A dict for each of the `matches`, `seats`, `calls`, `moves`, `messages` or `promises` of a record or folder."""
     items_of = _KINDS[spelled(str(kind), _KINDS, "kind", "table")]
     path = Path(path).expanduser()
     files = [file for file in sorted(path.rglob("*.jsonl")) if is_record(file)] if path.is_dir() else [path]
@@ -45,6 +45,13 @@ def _matches(record: Record) -> Iterator[Flat]:
     }
 
 
+def _seats(record: Record) -> Iterator[Flat]:
+    players = record.players
+    for seat, outcome in record.outcomes.items():
+        measures = outcome.measures()
+        yield {"seat": seat, "player": players.get(seat), "score": measures.pop("avg_score"), **measures}
+
+
 def _calls(record: Record) -> Iterator[Flat]:
     for call in record.calls:
         texts = {"prompt": call.messages[-1]["content"], "weight_versions": ",".join(call.weight_versions)}
@@ -70,12 +77,31 @@ def _messages(record: Record) -> Iterator[Flat]:
     """What seats said to each other, which a game puts under `press` in its frames."""
     for step in record.steps:
         for sent in step.frame.get("press") or ():
-            yield {"turn": step.turn, **{key: sent[key] for key in ("sender", "recipient", "text")}}
+            yield {
+                "turn": step.turn,
+                **{key: sent[key] for key in ("sender", "recipient", "text")},
+                "terms": sent.get("terms", ""),
+            }
+
+
+def _promises(record: Record) -> Iterator[Flat]:
+    """Likewise, the verdict on each word that was due."""
+    players = record.players
+    for step in record.steps:
+        for verdict in step.frame.get("promises") or ():
+            yield {
+                "turn": step.turn,
+                "player": players.get(verdict["seat"]),
+                **verdict,
+                "orders": ", ".join(verdict["orders"]),
+            }
 
 
 _KINDS: dict[str, Callable[[Record], Iterator[Flat]]] = {
     "matches": _matches,
+    "seats": _seats,
     "calls": _calls,
     "moves": _moves,
     "messages": _messages,
+    "promises": _promises,
 }

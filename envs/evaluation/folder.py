@@ -18,7 +18,7 @@ from envs.core.disk import append_whole, writing
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
 from envs.core.record import Record, Setup, read_record
 from envs.core.spec import GameSpec
-from envs.evaluation.corrections import REVISION, corrections_between
+from envs.evaluation.corrections import REVISION, STYLES_REVISION, corrections_between
 from envs.evaluation.identity import Identity, differences, rule_differences
 from envs.evaluation.samples import Sample
 from proxy.errors import SetupError
@@ -100,6 +100,11 @@ class EvaluationFolder:
         for name in ("policy", "opponents", "schedule"):
             unlike += differences(name, getattr(old, name), getattr(new, name))
         unlike += differences("move_quality's expert", old.expert, new.expert)
+        if unlike and _had_older_prompts(spec, old, new):
+            raise SetupError(
+                f"{self._holds_another(unlike)} Or, since it was begun with an earlier release's prompts, finish it "
+                "with --env.prompt_style legacy."
+            )
         if unlike:
             raise self._holds_another(unlike)
         return old.model_copy(update={"episodes": max(old.episodes, new.episodes), "reward_code": new.reward_code})
@@ -222,3 +227,10 @@ class EvaluationFolder:
         partial = self.path / f".{name}.partial"
         partial.write_text(text, encoding="utf-8")
         partial.replace(self.path / name)
+
+
+def _had_older_prompts(spec: GameSpec[Any], old: Identity, new: Identity) -> bool:
+    """Whether the prompts differ, and the old ones are from before a game that has a `legacy` style changed them."""
+    has_changed = bool(spec.prompts_dir and (spec.prompts_dir / "legacy").is_dir()) and old.revision < STYLES_REVISION
+    hashes = [(one.get("prompts"), other.get("prompts")) for one, other in zip(old.players, new.players, strict=False)]
+    return has_changed and any(one and other and one != other for one, other in hashes)

@@ -9,6 +9,7 @@ from envs.core.config.own_settings import public_names
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
+from envs.core.prompt_styles import PromptStyles
 from envs.core.record import Stored
 from envs.core.spec import GameSpec
 from proxy.endpoint import UNNAMED_MODEL
@@ -50,7 +51,7 @@ def identity_of(
     spec: GameSpec[Any],
     config: Config[EnvConfig],
     lineups: Mapping[str, Sequence[str]],
-    prompts_hash: str,
+    styles: PromptStyles,
     origins: Mapping[str, str] | None = None,
 ) -> Identity:
     """The identity of a config's evaluation. `origins` names the function behind each player that is one."""
@@ -79,7 +80,7 @@ def identity_of(
                 facts["base_url"] = entry["base_url"]
         if name == POLICY:
             facts |= {key: env[key] for key in ("tokenizer_name", "max_token_length", "transcript", "checkpoint_step")}
-        return facts | {"prompts": prompts_hash, "chat_template_kwargs": config.env.template_kwargs}
+        return facts | {"prompts": styles.of(config, name).hash, "chat_template_kwargs": config.env.template_kwargs}
 
     return Identity(
         game=spec.name,

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from typing import Any, Self
 
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.prompt_styles import PromptStyles
 from envs.core.record import Setup
 from envs.core.reward import Reward
 from envs.core.search_bot import prepare_bots
@@ -30,9 +31,9 @@ class Assembly:
         self.spec = spec
         # As it was at the start. `pools.current` has it with any edits.
         self.config = config
-        self.runner = MatchRunner(spec, config.env, reward=reward)
+        self.runner = MatchRunner(spec, config.env, PromptStyles(spec.prompts_dir, config.env, config), reward)
         self.tokenizers = Tokenizers(config, tokenizer)
-        self.pools = ModelPools(config, self.tokenizers, self.runner.barest_prompts)
+        self.pools = ModelPools(config, self.tokenizers, self.runner.barest_prompts_of)
         self.executor: Executor = LocalExecutor(self.runner, self.pools)
         # Counts of what has happened in the run, by the names that W&B knows them by.
         self.totals: Counter[str] = Counter()

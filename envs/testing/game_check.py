@@ -124,7 +124,7 @@ class _Checker:
         self._spec = spec
         self._env = env = config.env
         self._bots = {name: BotPlayer(bot) for name, bot in spec.bots.items()}
-        self._prompts = Prompts(spec.prompts_dir, env.prompts_dir)
+        self._prompts = Prompts(spec.prompts_dir, env.prompts_dir, env.prompt_style)
         self._template = Tokenizers(config).of_policy()
         with _rule("The largest bare prompt and a reply must fit max_token_length", "start-up"):
             self._bound = (

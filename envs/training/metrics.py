@@ -35,7 +35,8 @@ def add_outcomes(ratios: Ratios, record: Record, prefix: str) -> None:
 def add_model_conduct(ratios: Ratios, record: Record) -> None:
     """Add how each model behaved in a match: replies cut off, prompts shed, tokens used and defaults played.
 
-    Opponents count too: one that silently holds would spoil an experiment.
+    Opponents count too: one that silently holds would spoil an experiment. Where seats talk, each model's
+    statistics count as well, since how it deals is conduct too.
     """
     seats = {call.seat: call.model for call in record.calls}
     for call in record.calls:
@@ -49,3 +50,7 @@ def add_model_conduct(ratios: Ratios, record: Record) -> None:
         for seat, move in step.moves.items():
             if seat in seats:
                 ratios.add(f"models/{seats[seat]}/default_rate", move.faults, move.parts)
+    if any(move.talk for step in record.steps for move in step.moves.values()):
+        for seat, outcome in record.outcomes.items():
+            for name, value in outcome.statistics().items() if seat in seats else ():
+                ratios.add(f"models/{seats[seat]}/{name}", value)

@@ -62,20 +62,20 @@ def _steps(record: Record, drawing: Drawing, frames: Sequence[Frame]) -> Iterato
         calls[call.turn].append(call)
     for step, before in zip(record.steps, frames, strict=False):
         picture = drawing.draw(before, step.frame)
-        yield _step(step.turn, picture, step.moves, calls.pop(step.turn, []), step.frame.get("press"))
+        yield _step(step.turn, picture, step.moves, calls.pop(step.turn, []), step.frame)
     # A match that broke off leaves the calls of a step that was never played.
     unplayed = [call for turn in calls.values() for call in turn]
-    yield _step("end", drawing.draw(frames[-1], None) if frames else _NO_START, {}, unplayed, None)
+    yield _step("end", drawing.draw(frames[-1], None) if frames else _NO_START, {}, unplayed, {})
 
 
-def _step(
-    turn: str, picture: Picture, moves: Mapping[Seat, Move], calls: Sequence[Call], press: Sequence[Json] | None
-) -> Json:
+def _step(turn: str, picture: Picture, moves: Mapping[Seat, Move], calls: Sequence[Call], frame: Frame) -> Json:
     return {
         "turn": turn,
         "caption": picture.caption,
         "markup": picture.markup,
-        "press": press and [{key: str(sent[key]) for key in ("sender", "recipient", "text")} for sent in press],
+        "press": _texts(frame.get("press"), "sender", "recipient", "text", "terms"),
+        "deals": _texts(frame.get("deals"), "sender", "recipient", "kind", "terms") or [],
+        "promises": _texts(frame.get("promises"), "seat", "toward", "verdict", "terms", "gain", "loss") or [],
         "deeds": [
             {"seat": seat, "text": deed.text, "remark": deed.remark, "failed": deed.failed}
             for seat, deeds in picture.deeds.items()
@@ -84,6 +84,10 @@ def _step(
         "moves": [{"seat": seat, **move.model_dump()} for seat, move in moves.items()],
         "calls": [call.model_dump(exclude={"kind", "tokens", "replica", "seed"}) for call in calls],
     }
+
+
+def _texts(items: Sequence[Json] | None, *keys: str) -> list[Json] | None:
+    return None if items is None else [{key: str(item.get(key, "")) for key in keys} for item in items]
 
 
 def _reviews(end: End) -> list[Json]:

@@ -11,6 +11,8 @@ from envs import SetupError
 from envs.core.prompts import Prompts
 from envs.diplomacy.decision import Orders
 from envs.diplomacy.game import Diplomacy
+from envs.diplomacy.rules.orders import Order
+from envs.diplomacy.rules.position import Position
 from envs.diplomacy.spec import SPEC
 from envs.run.models.limits import barest_prompts
 from proxy.tokens.loading import load_tokenizer
@@ -116,7 +118,35 @@ async def test_the_moves_and_supports_shown_are_the_adjudicator_s():
             elif line.startswith(" supports"):
                 for origins, to in re.findall(r"((?:[A-Z]{3} )+)(?:holding|to (\w+))", line):
                     shown += [f"{unit} S {position.occupant(o)[1]}{to and f' - {to}'}" for o in origins.split()]
-        assert sorted(shown) == sorted(order for order in position.legal_orders(power) if " C " not in order)
+        left_out = {order for order in position.legal_orders(power) if " C " not in order} ^ {*shown}
+        assert len({*shown}) == len(shown) and all(is_far_fetched(Order.parse(order), position) for order in left_out)
+
+
+def is_far_fetched(order, position):
+    """Whether it supports a voyage that needs another power's fleet."""
+    owner = position.occupant(order.target.province)[0]
+    alone = Position.from_state({"name": position.name, "units": {owner: [*map(str, position.units[owner])]}})
+    return not any(own.startswith(f"{order.target} - {order.destination}") for own in alone.legal_orders(owner))
+
+
+@pytest.mark.parametrize("style", ["compact", "full"])
+@pytest.mark.parametrize(("scoring", "said"), [("sum_of_squares", "square"), ("draw_size", "equally")])
+def test_the_scoring_in_use_is_stated(style, scoring, said):
+    def system(**settings):
+        game = Diplomacy(SPEC.config(**settings), Prompts(SPEC.prompts_dir, style=style))
+        return next(game.decisions()["ITALY"].prompts())[0]["content"]
+
+    assert said in system(scoring=scoring) and said not in system() and "18 win" not in system(scoring=scoring)
+
+
+async def test_the_golden_prompt_in_full():
+    game = Diplomacy(CONFIG, Prompts(SPEC.prompts_dir, style="full"))
+    await reply(
+        game, FRANCE="A MAR - SPA\nA PAR - BUR", GERMANY="A MUN - RUH", ITALY="A VEN - TRI", AUSTRIA="F TRI - ALB"
+    )
+    check_golden("full", next(game.decisions()["AUSTRIA"].prompts()))
+    assert "Retake by autumn or lose: TRI" in next(game.decisions()["AUSTRIA"].prompts())[-1]["content"]
+    assert "Stay through autumn to gain: TRI" in next(game.decisions()["ITALY"].prompts())[-1]["content"]
 
 
 def test_an_override_is_read_once_and_changes_the_hash():

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,14 @@ from envs.cli.compare import compare_folders
 from envs.diplomacy.spec import SPEC
 from envs.evaluation.corrections import REVISION
 from envs.viewer.pages import write_pages
-from tests.run.test_evaluate import evaluated, samples
+from tests.run import test_evaluate
+from tests.run.test_evaluate import samples
 from tests.support.fake_endpoint import MODEL
 from tests.support.families import serve_as, stand_in_tokenizer
 from tests.support.runs import groups, play, records
 from tests.test_stored_formats import V1
+
+evaluated = partial(test_evaluate.evaluated, prompt_style="legacy")
 
 
 def released(name, url=None):
@@ -161,3 +165,13 @@ async def test_press_and_loose_replies_are_touched_and_plain_ones_are_not(fake, 
     edit("old", revision=3)
     with pytest.raises(SetupError, match=correction) if correction else nullcontext():
         assert (await evaluated(entry, "old", eval_episodes=2, **env))["results"]["all"]["num_completed"] == 2
+
+
+async def test_one_that_was_begun_with_the_older_prompts_is_told_how_to_finish(fake):
+    entry = fake().entry()
+    await evaluated(entry, eval_episodes=1)
+    edit("eval", revision=0)
+    with pytest.raises(SetupError, match=r"finish it with --env\.prompt_style legacy"):
+        await evaluated(entry, eval_episodes=2, prompt_style="compact")
+    await evaluated(entry, eval_episodes=2)
+    assert len(samples()) == 2

@@ -205,6 +205,14 @@ async def test_even_favours_the_line_up_that_the_policy_is_a_match_for():
     assert drawn["dumbbot"] > drawn["hold"] + drawn["search1"] > 0
 
 
+async def test_a_game_goes_on_against_the_line_up_that_began_it():
+    await play((), policy="dumbbot", opponent_pool=["random", "dumbbot"], total_steps=12, group_size=1, **FORKS)
+    forks = [
+        (one, later) for one in records() for later in records() if one.end.snapshot == later.setup.start is not None
+    ]
+    assert len(forks) > 4 and all(one.setup.lineup == later.setup.lineup for one, later in forks)
+
+
 async def test_a_frozen_snapshot_joins_the_pool_by_a_live_edit(fake):
     policy, env = fake(), {"total_steps": 10**6, "max_num_workers": 1, "pool_sampling": "hardest"}
     policy.adapters = ["frozen"]

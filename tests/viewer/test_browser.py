@@ -1,5 +1,7 @@
 """The pages in Chromium, opened from disk."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from tests.diplomacy.set_ups import set_up
 from tests.support.servers import program
 from tests.viewer.evaluations import RESULTS, write_metrics
 from tests.viewer.made_records import Match, call, set_up_match
+from turnhall import Arena
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 MARKUP = '</script></title><!-- <em id="parsed">\'&amp;</em> {{ 7 * 7 }}'
@@ -206,3 +209,24 @@ def test_the_worst_decisions_are_listed_and_each_shows_the_better_orders(visit):
     expect(page.locator("#turn")).to_contain_text(turns[1])
     expect(page.locator("#review")).to_contain_text("0.75 better")
     expect(page.locator("#review pre")).to_have_text(MARKUP)
+
+
+def test_a_deal_is_shown_and_its_betrayal_is_marked_on_the_timeline_and_the_board(visit):
+    settings = {"negotiation_rounds": 1, "max_game_turns": 1, "eval_episodes": 1, "use_wandb": False}
+
+    async def played():
+        async with Arena("diplomacy", {"env": settings}) as arena:
+            await arena.evaluate(treacherous, "eval")
+
+    async def treacherous(ask):
+        return "<press>GERMANY: Trust me. [PROMISE I AVOID BUR]</press><orders>A PAR - BUR</orders>"
+
+    with ThreadPoolExecutor() as thread:  # Playwright's loop is in this one.
+        thread.submit(asyncio.run, played()).result()
+    page = visit(next(Path("eval/records").iterdir()))
+    expect(page.locator("#press")).to_contain_text("Trust me. [PROMISE FRANCE AVOID BUR 1]")
+    expect(page.locator("#deals")).to_contain_text("FRANCE → GERMANY promised")
+    expect(page.locator('.board [href="#betrayal"]')).to_have_count(0)
+    page.get_by_label("S1901M: FRANCE broke its word to GERMANY").click()
+    expect(page.locator("#deals")).to_contain_text("broken")
+    expect(page.locator('.board [href="#betrayal"]')).to_have_count(1)

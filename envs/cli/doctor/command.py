@@ -58,7 +58,14 @@ async def _examine(assembly: Assembly) -> tuple[list[Finding], dict[str, Counter
     with suppress(SetupError):  # Its exam will say so. A download here must not count as a slow endpoint.
         await asyncio.to_thread(assembly.tokenizers.of_policy)
     deadline = asyncio.get_running_loop().time() + env.doctor_timeout
-    await asyncio.gather(*(exam.run(decision, runner.barest_prompts, deadline) for exam in exams))
+    await asyncio.gather(
+        *(
+            exam.run(
+                runner.wording_of(config, exam.name)(decision), runner.barest_prompts_of(config, exam.name), deadline
+            )
+            for exam in exams
+        )
+    )
 
     played = {exam.name: exam for exam in exams if exam.exchange}
     policy = played[POLICY].model if POLICY in played else None
@@ -67,7 +74,7 @@ async def _examine(assembly: Assembly) -> tuple[list[Finding], dict[str, Counter
         finding, expected = await trial_match(assembly, deadline)
         findings.append(finding)
     else:
-        expected = await forecast(runner, env, played)
+        expected = await forecast(runner, config, played)
     return findings + await _rollout_server(runner, env, policy, expected[POLICY]["rows"]), expected
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, TypeAdapter, field_validator
 
-from proxy.endpoint import HOST_AND_PORT, AnyCase, Endpoint, ReasoningEffort, Settings, Url, UserPath
+from proxy.endpoint import HOST_AND_PORT, AnyCase, Endpoint, PromptStyle, ReasoningEffort, Settings, Url, UserPath
 
 # The name by which records, metrics and line-ups know the model that is trained or evaluated.
 POLICY = "policy"
@@ -92,6 +92,8 @@ class PromptSettings(Settings):
     transcript: Annotated[Literal["grow", "append", "fresh"], AnyCase] = "grow"
     """`grow` keeps the policy's earlier turns while they fit and its template leaves them as they were; `append` keeps
     them with their thinking, whatever the template would do; `fresh` gives each decision its own row."""
+    prompt_style: PromptStyle = "compact"
+    """`compact` is for training; `full` teaches the game to a strong model. A model's entry may name its own."""
     prompts_dir: UserPath | None = None
     """A folder of .jinja files that replace the game's prompts of the same names."""
     thinking_mode: bool = False

@@ -24,7 +24,7 @@ from proxy.redaction import is_secret
 log = logging.getLogger(__name__)
 
 # What a seat's chat needs to know before a replica is chosen.
-SHARED_BY_REPLICAS = ("sampling", "max_reply_tokens", "tokenizer_name", "family")
+SHARED_BY_REPLICAS = ("sampling", "max_reply_tokens", "tokenizer_name", "family", "prompt_style", "prompts_dir")
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,18 @@
 
 import random
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
+from envs.diplomacy.deals.ledger import Ledger, Verdict
+from envs.diplomacy.deals.measures import Price
+from envs.diplomacy.memory import Given
+from envs.diplomacy.press import Press
 from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.view import View
+
+if TYPE_CHECKING:
+    from envs.diplomacy.search.bargaining import Bargainer
 
 TIERS = ("search1", "search2", "search3")
 
@@ -17,11 +25,39 @@ def prepare() -> None:
 
 
 def orders_for(tier: str, view: View, rng: random.Random) -> tuple[Order, ...]:
-    from envs.diplomacy.search.bot import EFFORTS, Situation, search
-    from envs.diplomacy.search.value import shipped_tables
+    return _bargainer(tier, view).orders(rng.getrandbits(63))
 
-    situation = Situation(view.position, view.past, view.last_year)
-    return search(situation, view.power, EFFORTS[tier], rng.getrandbits(63), shipped_tables())
+
+def press_for(tier: str, view: View, rng: random.Random) -> Press:
+    said = list(_bargainer(tier, view).press(view.press_round, rng)) if view.temperament else []
+    proposals = tuple((recipient, proposal) for recipient, _, proposal in said if proposal)
+    return Press(tuple((recipient, text) for recipient, text, _ in said), proposals=proposals)
+
+
+def _bargainer(tier: str, view: View) -> "Bargainer":
+    """One that is silent heeds no deal."""
+    from envs.diplomacy.search.bargaining import TEMPERAMENTS, Bargainer
+    from envs.diplomacy.search.bot import EFFORTS, Situation
+
+    situation, ledger = (
+        Situation(view.position, view.past, view.last_year),
+        view.ledger if view.temperament else Ledger(),
+    )
+    return Bargainer(situation, view.power, ledger, EFFORTS[tier], TEMPERAMENTS[view.temperament or "faithful"])
+
+
+def prices_of(
+    verdicts: Iterable[Verdict],
+    orders: Mapping[str, Iterable[Order]],
+    position: Position,
+    past: tuple[Given, ...],
+    last_year: int,
+) -> list[Price]:
+    """What each word that was due was worth, given everyone's orders."""
+    from envs.diplomacy.search.bargaining import price_of
+    from envs.diplomacy.search.bot import Situation
+
+    return [price_of(verdict, Situation(position, past, last_year), orders) for verdict in verdicts]
 
 
 def without_a_past(tier: str, position: Position, power: str, rng: random.Random) -> list[Order]:

@@ -52,6 +52,7 @@ def draw(before: Frame, after: Frame | None) -> Picture:
                 start = stand(order.unit.location) + _ASIDE * (position.phase == "R")
                 orders.append(Ordered(order, order.unit, start, result["outcome"] != Outcome.OK))
                 marks += _marks(power, orders[-1], result)
+    marks += _betrayals(after or {})
     caption = _caption(position, ended=after is None)
     markup = (
         f'<svg class="board" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{caption}">'
@@ -101,6 +102,14 @@ def _marks(power: str, given: Ordered, result: Result) -> Iterator[str]:
         yield use("dislodged", given.start)
     if given.order.verb is Verb.DISBAND or result.get("destroyed"):
         yield use("disbanded", given.start)
+
+
+def _betrayals(frame: Frame) -> Iterator[str]:
+    """A symbol beside each unit whose order broke its power's word."""
+    for promise in frame.get("promises", ()):
+        for order in map(Order.parse, promise["orders"] if promise["verdict"] == "broken" else ()):
+            if order.unit:
+                yield use("betrayal", stand(order.unit.location))
 
 
 def _deed(result: Result) -> Deed:

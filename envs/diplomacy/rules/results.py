@@ -1,5 +1,6 @@
 """What became of each order."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -31,3 +32,8 @@ class Result(NamedTuple):
     destroyed: bool = False  # dislodged with nowhere to go, or bounced in retreat
     default: bool = False  # supplied by the rules, because the power gave no legal order
     reason: str = ""  # why an illegal order is illegal
+
+
+def played_orders(results: Iterable[Result]) -> list[Order]:
+    """The orders that stood, defaults included."""
+    return [each.order for each in results if each.outcome not in NOT_PLAYED and isinstance(each.order, Order)]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envs.core.compiled import compiled, new_dice
+from envs.diplomacy.deals.terms import Term
 from envs.diplomacy.rules.board import SEAS, province_of
 from envs.diplomacy.rules.convoys import routes_from
 from envs.diplomacy.rules.orders import Order, Unit, Verb
@@ -69,6 +70,12 @@ _BOARD = np.dtype(
         ("followers", np.int8, PLACES),
         # The entries of the value's tables that hold in a position.
         ("entries", np.int16, 512),
+        # What the searcher takes to be owed: whose orders are bound, where they may not go, and 1 + a promised order.
+        ("is_bound", np.int8, POWERS),
+        ("barred", np.int8, (POWERS, PLACES)),
+        ("promised", np.int32, PLACES),
+        # 1 + the power whose loss it counts as its own gain.
+        ("foe", np.int8),
         # How DumbBot sees the position, by power.
         ("appeal", np.int64, (POWERS, NODES)),
         ("competition", np.int8, (POWERS, PLACES)),
@@ -199,6 +206,31 @@ def _encoded(order: Order) -> tuple[int, int]:
         return here, order_of(SAIL if order.via else MOVE, goal, node, 0)
     verb = SUPPORT if order.verb is Verb.SUPPORT else CONVOY
     return here, order_of(verb, goal, node if "/" in destination else NO_NODE, PROVINCE_NUMBERS[mover.province])
+
+
+def bind(board: Board, position: Position, terms: Iterable[Term]) -> None:
+    for term in sorted(terms):
+        power = POWER_NUMBERS[term.power]
+        board["is_bound"][power] = True
+        board["barred"][power, [PROVINCE_NUMBERS[province] for province in term.barred(position)]] = True
+        if term.kind == "ORDER":
+            here, order = _encoded(Order.parse(term.subject))
+            board["promised"][here] = order + 1
+
+
+@compiled
+def comply(board: Board, power: int, plan: Plan) -> None:
+    """Make a power's orders keep its word. A unit that would have broken it holds."""
+    if not board.is_bound[power]:
+        return
+    for at in range(board.first[power], board.first[power + 1]):
+        here = board.units[at]
+        order = plan[here]
+        enters = is_move(order) or (verb_of(order) >= SUPPORT and goal_of(order) != target_of(order))
+        if board.promised[here]:
+            plan[here] = board.promised[here] - 1
+        elif enters and board.barred[power, goal_of(order)]:
+            plan[here] = HOLD
 
 
 def read_orders(board: Board, plan: Plan, power: str) -> list[Order]:

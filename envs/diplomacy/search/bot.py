@@ -10,7 +10,7 @@ from envs.diplomacy.rules.board import POWERS
 from envs.diplomacy.rules.orders import Order, Unit, Verb
 from envs.diplomacy.rules.position import Position
 from envs.diplomacy.search.board import new_board, place_units, read_orders
-from envs.diplomacy.search.forecast import Climb, Effort, Forecast, forecast
+from envs.diplomacy.search.forecast import FREE, Climb, Effort, Forecast, Stance, forecast
 from envs.diplomacy.search.judging import CERTAIN, DUMBBOT, KINDS, judge
 from envs.diplomacy.search.tables import POWER_NUMBERS
 from envs.diplomacy.search.value import Tables, stage_after, value_of
@@ -41,13 +41,16 @@ class Situation(NamedTuple):
 
 
 @lru_cache(maxsize=1024)  # The matches of a cohort ask the same of their opponents for as long as they agree.
-def search(situation: Situation, power: str, effort: Effort, seed: int, tables: Tables) -> tuple[Order, ...]:
+def search(
+    situation: Situation, power: str, effort: Effort, seed: int, tables: Tables, stance: Stance = FREE
+) -> tuple[Order, ...]:
     position = situation.position
     if not position.orders_owed(power):
         return ()
     if position.phase != "M":
         return _one_by_one(situation, power, tables)
-    board, plan = situation.forecast(effort, tables).best_answer(POWER_NUMBERS[power], effort.last, random.Random(seed))
+    expected = situation.forecast(effort, tables)
+    board, plan, _ = expected.best_answer(POWER_NUMBERS[power], effort.last, random.Random(seed), stance)
     return tuple(read_orders(board, plan, power))
 
 

@@ -12,6 +12,7 @@ from envs.diplomacy.search.board import (
     SUPPORT,
     Board,
     Plan,
+    comply,
     goal_of,
     heading,
     move_to,
@@ -39,7 +40,8 @@ def outcome_of(board: Board, power: int, own: Plan, draw: Plan, stage: int, weig
     copy_orders(board, power, own, draw)
     adjudicate(board, draw)
     retreat(board)
-    return value_of(board, power, stage, weights)
+    spite = value_of(board, board.foe - 1, stage, weights) if board.foe else 0
+    return value_of(board, power, stage, weights) - spite
 
 
 @compiled
@@ -58,12 +60,14 @@ def climb(
     `plans[1]` is room for the change that is tried, and `values` has two rows with room for each draw.
     """
     best, trial = plans[0], plans[1]
+    _keep_word(board, power, best)
     for draw in range(len(draws)):
         values[0, draw] = outcome_of(board, power, best, draws[draw], stage, weights)
     steps *= board.first[power + 1] - board.first[power]
     while steps > 0:
         copy_orders(board, power, best, trial)
         _mutate(board, power, trial)
+        _keep_word(board, power, trial)
         if not _differ(board, power, best, trial):
             steps -= 1
             continue
@@ -81,6 +85,14 @@ def climb(
             copy_orders(board, power, trial, best)
             for draw in range(len(draws)):
                 values[0, draw] = values[1, draw]
+
+
+@compiled
+def _keep_word(board: Board, power: int, plan: Plan) -> None:
+    if board.is_bound[power]:
+        comply(board, power, plan)
+        _mend(board, power, plan)
+        comply(board, power, plan)
 
 
 @compiled

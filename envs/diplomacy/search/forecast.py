@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from envs.core.compiled import compiled, draw_below, new_dice
 from envs.core.seeds import derive_seed
+from envs.diplomacy.deals.terms import Term
 from envs.diplomacy.rules.position import Position
-from envs.diplomacy.search.board import HOLD, Board, Plan, move_to, new_board, new_plans
+from envs.diplomacy.search.board import HOLD, Board, Plan, bind, comply, move_to, new_board, new_plans
 from envs.diplomacy.search.climbing import climb, copy_orders, outcome_of
 from envs.diplomacy.search.dumbbot_model import appraise, draw_dumbbot
 from envs.diplomacy.search.judging import CERTAIN, DUMBBOT, SEARCHER, WANDERER, Beliefs
-from envs.diplomacy.search.tables import POWERS, STEP_COUNT, STEPS
+from envs.diplomacy.search.tables import POWER_NUMBERS, POWERS, STEP_COUNT, STEPS
 from envs.diplomacy.search.value import Tables, Weights
 
 
@@ -39,10 +40,29 @@ class Effort(NamedTuple):
     last: Climb
 
 
+class Stance(NamedTuple):
+    """What is private to one search: the terms that it takes to hold, and a power whose loss counts as its gain."""
+
+    terms: frozenset[Term] = frozenset()
+    foe: str | None = None
+
+
+FREE = Stance()
+
+
+class Answer(NamedTuple):
+    """A power's best orders, with their mean value against the draws that they answer."""
+
+    board: Board
+    plan: Plan
+    value: float
+
+
 @dataclass(frozen=True)
 class Forecast:
     """Each power's likely orders in one position. It holds only what all can see, so a match's bots share it."""
 
+    _position: Position
     _board: Board
     _stage: int
     _weights: Weights
@@ -50,17 +70,18 @@ class Forecast:
     # The rounds of self-play; or, with none, one draw of DumbBots.
     _pool: Plan
 
-    def best_answer(self, power: int, size: Climb, rng: random.Random) -> tuple[Board, Plan]:
-        board, draws = self.draws(size.draws, rng)
-        plans = new_plans(2)
+    def best_answer(self, power: int, size: Climb, rng: random.Random, stance: Stance = FREE) -> Answer:
+        board, draws = self.draws(size.draws, rng, stance)
+        plans, values = new_plans(2), np.empty((2, size.draws), np.int64)
         _best_of(board, power, self._pool, draws, plans[0], self._stage, self._weights)
-        climb(board, power, plans, draws, np.empty((2, size.draws), np.int64), size.steps, self._stage, self._weights)
-        return board, plans[0]
+        climb(board, power, plans, draws, values, size.steps, self._stage, self._weights)
+        return Answer(board, plans[0], int(values[0].sum()) / size.draws)
 
-    def draws(self, count: int, rng: random.Random) -> tuple[Board, Plan]:
+    def draws(self, count: int, rng: random.Random, stance: Stance = FREE) -> tuple[Board, Plan]:
         """A board of one's own, and so many draws of every power's orders."""
         board, draws = self._board.copy(), new_plans(count)
-        board["dice"] = new_dice(rng)
+        board["dice"], board["foe"] = new_dice(rng), POWER_NUMBERS[stance.foe] + 1 if stance.foe else 0
+        bind(board, self._position, stance.terms)
         _draw(board, self._beliefs, self._pool, draws)
         return board, draws
 
@@ -74,7 +95,7 @@ def forecast(position: Position, stage: int, beliefs: Beliefs, effort: Effort, t
     draws, values = new_plans(size.draws), np.empty((2, size.draws), np.int64)
     for chain in chains:
         _self_play(board, chances, chain, new_plans(2), draws, values, size.steps, stage, tables.weights)
-    return Forecast(board, stage, tables.weights, chances, np.concatenate(chains[:, min(1, effort.rounds) :]))
+    return Forecast(position, board, stage, tables.weights, chances, np.concatenate(chains[:, min(1, effort.rounds) :]))
 
 
 @compiled
@@ -114,6 +135,7 @@ def _draw(board: Board, beliefs: NDArray[np.int64], pool: Plan, draws: Plan) -> 
                 draw_dumbbot(board, power, draw)
             else:
                 _draw_idler(board, power, draw, kind == WANDERER)
+            comply(board, power, draw)
 
 
 @compiled

@@ -64,7 +64,7 @@ async def remote(spec: GameSpec[Any], config: Config[Any], options: Options) -> 
 
 def _identity(assembly: Assembly, folder: EvaluationFolder, address: str) -> Identity:
     """What identifies these deals, checked against the folder's. The server's address stands for the opponents."""
-    new = identity_of(assembly.spec, assembly.config, {}, assembly.runner.prompts.hash)
+    new = identity_of(assembly.spec, assembly.config, {}, assembly.runner.styles)
     new = new.model_copy(update={"opponents": {address: [{"server": "hearts-gym"}]}})
     identity = as_played(folder.take_over(assembly.spec, new), assembly.pools.current)
     folder.check_played_alike(identity)

@@ -56,7 +56,7 @@ class Evaluation:
         self._config = config
         self._folder = folder
         self._began = time.monotonic()
-        self.identity = identity_of(spec, config, eval_lineups(spec, config.env), prompts_hash, origins)
+        self.identity = identity_of(spec, config, eval_lineups(spec, config.env), assembly.runner.styles, origins)
         if reward := assembly.runner.reward:
             self.identity = self.identity.model_copy(update={"reward_code": reward.code})
         if folder:

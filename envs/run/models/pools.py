@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,7 +31,13 @@ log = logging.getLogger(__name__)
 class ModelPools:
     """A pool of replicas for each model that is connected, with the budget and the counts that they share."""
 
-    def __init__(self, config: Config[EnvConfig], tokenizers: Tokenizers, barest_prompts: Sequence[Messages]) -> None:
+    def __init__(
+        self,
+        config: Config[EnvConfig],
+        tokenizers: Tokenizers,
+        barest_prompts: Callable[[Config[EnvConfig], str], Sequence[Messages]],
+    ) -> None:
+        """`barest_prompts` gives those of the model with a name."""
         self.current = ModelSet[Pool](config, {})
         # The pools of the current models, and those that older cohorts still use.
         self.open: list[Pool] = []
@@ -70,10 +76,11 @@ class ModelPools:
                 else:
                     model = await self._open_model(config.env, name, endpoints, needs_ids, need_all)
                     opened += model.sampler.replicas
-                    models[name] = self._fitted(model, config.env)
+                    models[name] = self._fitted(model, config)
                     warn_of_doubts(name, model.family)
                     if not model.template:
-                        await check_known_context(model, least_limit(config.env, model.sampler), self._barest_prompts)
+                        limit = least_limit(config.env, model.sampler)
+                        await check_known_context(model, limit, self._barest_prompts(config, name))
         except BaseException:
             await close_all(opened)
             raise
@@ -89,7 +96,7 @@ class ModelPools:
     def obey_trainer(self, max_token_len: int) -> None:
         """Keep the policy's rows within the trainer's limit too."""
         self._trainer_limit = max_token_len
-        policy = self._fitted(self.policy, self.current.config.env)
+        policy = self._fitted(self.policy, self.current.config)
         self.current = replace(self.current, by_name={**self.current.by_name, POLICY: policy})
 
     async def close_unused(self, in_play: Iterable[ModelSet]) -> None:
@@ -135,12 +142,12 @@ class ModelPools:
             log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")
         return model
 
-    def _fitted(self, model: Model[Pool], env: EnvConfig) -> Model[Pool]:
+    def _fitted(self, model: Model[Pool], config: Config[EnvConfig]) -> Model[Pool]:
         """The model with the least of its token limits, which the game must fit."""
         pool = model.sampler
-        limit = least_limit(env, pool, self._trainer_limit)
+        limit = least_limit(config.env, pool, self._trainer_limit)
         if model.template:
-            check_fit(pool.name, model.template, model.max_reply_tokens, limit, self._barest_prompts)
+            check_fit(pool.name, model.template, model.max_reply_tokens, limit, self._barest_prompts(config, pool.name))
             pool.expected.context = limit.tokens if limit.source else 0
         return replace(model, token_limit=limit.tokens)
 

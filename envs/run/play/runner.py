@@ -10,13 +10,14 @@ from typing import Any
 
 from envs.core.bot_player import BotPlayer
 from envs.core.config.parts import POLICY
-from envs.core.config.schema import EnvConfig, for_game
+from envs.core.config.schema import Config, EnvConfig, for_game
 from envs.core.driven_match import DrivenMatch, Driver
+from envs.core.game import Decision
 from envs.core.match import open_match
 from envs.core.move_quality import Reviewer
 from envs.core.pacer import Pacer
 from envs.core.players import ModelPlayer, NewPlayer, Place
-from envs.core.prompts import Prompts
+from envs.core.prompt_styles import PromptStyles
 from envs.core.record import End, Setup
 from envs.core.recorder import Recorder
 from envs.core.reward import Reward, RewardFailed, UserReward
@@ -29,6 +30,7 @@ from envs.core.teacher import Teacher
 from envs.core.valued_fork import ValuedFork
 from envs.run.models.limits import barest_prompts
 from envs.run.models.model_set import ModelSet
+from proxy.calls import Messages
 from proxy.errors import CapReached, GaveUp, SetupError
 from proxy.routing.pool import CallFailed
 from proxy.tokens.template import ChatTemplate
@@ -44,13 +46,15 @@ class MatchRunner:
     """The runner of a game's matches in one process. It holds all but the models: prompts, bots and the reward."""
 
     def __init__(
-        self, spec: GameSpec[Any], env: EnvConfig, prompts: Prompts | None = None, reward: Reward | None = None
+        self, spec: GameSpec[Any], env: EnvConfig, styles: PromptStyles | None = None, reward: Reward | None = None
     ) -> None:
         """`reward` stands for the function that env.scoring names, which is then not imported."""
         self.spec = spec
         self.env = env
-        self.prompts = prompts or Prompts(spec.prompts_dir, env.prompts_dir)
-        self.barest_prompts = barest_prompts(spec.largest_decisions(for_game(env), self.prompts))
+        self.styles = styles or PromptStyles(spec.prompts_dir, env)
+        self.prompts = self.styles.policy
+        self._largest = list(spec.largest_decisions(for_game(env), self.prompts))
+        self.barest_prompts = barest_prompts(self._largest)
         self.reward = UserReward(env.scoring, reward) if reward else UserReward.named_by(env.scoring)
         self.pacer = Pacer()
         self.teacher: Teacher | None = None
@@ -62,6 +66,13 @@ class MatchRunner:
         self._driver: Driver | None = None
         self._opening = asyncio.Lock()
         self._resources = AsyncExitStack()
+
+    def wording_of(self, config: Config[EnvConfig], name: str) -> Callable[[Decision[Any]], Decision[Any]]:
+        """What gives a decision the prompts of the model with that name."""
+        return partial(self.styles.worded_by, self.styles.of(config, name))
+
+    def barest_prompts_of(self, config: Config[EnvConfig], name: str) -> list[Messages]:
+        return barest_prompts(map(self.wording_of(config, name), self._largest))
 
     def teach(self, pupil: ChatTemplate | None) -> None:
         """Have the policy's bot write its play down, for a model with that template to imitate."""
@@ -131,7 +142,7 @@ class MatchRunner:
 
     def _player_named(self, name: str, models: ModelSet) -> NewPlayer | None:
         if name in models.by_name:
-            return partial(ModelPlayer, models.by_name[name])
+            return partial(ModelPlayer, models.by_name[name], self.wording_of(models.config, name))
         if name == POLICY and self.teacher:
             return self.teacher.at
         bot = self.bots.get(self.env.policy if name == POLICY else name)

@@ -55,6 +55,8 @@ class League:
         """Take in a cohort's finished matches."""
         for end, seat in itertools.product(ends, setup.policy_seats):
             self.observe(setup.lineup, end.outcomes[seat].score)
+        if len(ends[0].outcomes) == len(setup.policy_seats) < len(setup.players):
+            return  # The opponents' outcomes are sent only under `even`, which a live edit may yet choose.
         contest = self._contests.setdefault(setup.lineup, _Contest())
         for seat in setup.policy_seats:
             plays = [_play(end.outcomes[seat]) for end in ends]

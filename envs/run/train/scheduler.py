@@ -42,9 +42,10 @@ class Scheduler:
         # Sets this run's seeds apart from those of others with the same `seed`.
         self.stream: tuple[int, ...] = ()
         self._league = League()
-        # The start positions, and the forks that wait to be played, both by the trained seats that they are for.
+        # The start positions, by the trained seats that they are for.
         self._starts: dict[tuple[Seat, ...], list[Snapshot]] = {}
-        self._forks: dict[tuple[Seat, ...], deque[Snapshot]] = defaultdict(deque)
+        # The forks that wait to be played, by those seats and the line-up: bots judge each other by a game's past.
+        self._forks: dict[tuple[tuple[Seat, ...], str], deque[Snapshot]] = defaultdict(deque)
 
     async def load_starts(self) -> None:
         """Read the config's start_positions, if it has any, for new games to start from."""
@@ -97,7 +98,7 @@ class Scheduler:
         # By the seed alone: going on from the best match would train on positions that the policy rarely earns.
         drawn = ends[derive_seed(setup.seed, "fork") % len(ends)]
         if drawn.snapshot and not all(drawn.outcomes[seat].out for seat in setup.policy_seats):
-            self._forks[setup.policy_seats].append(drawn.snapshot)
+            self._forks[setup.policy_seats, setup.lineup].append(drawn.snapshot)
 
     def _draw(
         self,
@@ -105,7 +106,7 @@ class Scheduler:
         stream: tuple[int, ...],
         number: int,
         league: League,
-        forks: Mapping[tuple[Seat, ...], deque[Snapshot]],
+        forks: Mapping[tuple[tuple[Seat, ...], str], deque[Snapshot]],
     ) -> Task:
         seed = match_seed("train", env.seed, *stream, number)
         # Runs side by side, such as a trainer's ranks, begin their rotations at other seats.
@@ -113,7 +114,8 @@ class Scheduler:
             random.Random(derive_seed(seed, "schedule")),
             trained_seats(env, self._seats, number + sum(stream)),
         )
-        lineup, waiting, starts = league.draw(env, rng), forks.get(trained), self._starts.get(trained)
+        lineup = league.draw(env, rng)
+        waiting, starts = forks.get((trained, lineup.label)), self._starts.get(trained)
         return Task(
             game=self._spec.name,
             number=number,

@@ -67,6 +67,7 @@ const KEYS = {
 };
 
 byId("shared").innerHTML = data.shared;
+fill("betrayals", betrayalMarks(steps, show));
 byId("slider").max = last;
 byId("slider").addEventListener("input", (event) => show(Number(event.target.value)));
 byId("back").addEventListener("click", KEYS.ArrowLeft);

@@ -31,12 +31,35 @@ function cohortCard({ cohort }) {
 }
 
 function pressCard(press, seats, chosen) {
-  const message = ({ sender, recipient, text }) => {
+  const message = ({ sender, recipient, text, terms }) => {
     const seen = recipient === "ALL" || [sender, recipient].includes(chosen.name);
     const attributes = { class: seen ? "message" : "message elsewhere", ...tinted(seats.find((s) => s.name === sender)) };
-    return html("div", attributes, html("b", {}, `${sender} → ${recipient}`), text);
+    return html("div", attributes, html("b", {}, `${sender} → ${recipient}`), text, terms && html("code", {}, ` ${terms}`));
   };
   return card("press", "Messages", press.length ? press.map(message) : "Nobody wrote in this round.");
+}
+
+function dealsCard({ deals, promises }) {
+  const line = (who, label, terms, more) => html("div", {}, html("b", {}, who), " ", label, " ", html("code", {}, terms), more);
+  const made = ({ sender, recipient, kind, terms }) =>
+    kind === "promise" ? line(`${sender} → ${recipient}`, tag("promised"), terms) : line(`${sender} and ${recipient}`, tag("agreed"), terms);
+  const judged = ({ seat, toward, verdict, terms, gain, loss }) => {
+    const price = verdict === "broken" && gain && ` It gained ${brief(Number(gain))}, and ${toward} lost ${brief(Number(loss))}.`;
+    return line(`${seat} → ${toward}`, tag(verdict, verdict === "kept" ? "good" : "bad"), terms, price);
+  };
+  const failuresFirst = promises.toSorted((a, b) => (a.verdict === "kept") - (b.verdict === "kept"));
+  return deals.length + promises.length > 0 && card("deals", "Deals", deals.map(made), failuresFirst.map(judged));
+}
+
+function betrayalMarks(steps, show) {
+  return steps.map((step, index) => {
+    const broken = step.promises.filter((promise) => promise.verdict === "broken");
+    if (broken.length === 0) return null;
+    const title = `${step.turn}: ${broken.map(({ seat, toward }) => `${seat} broke its word to ${toward}`).join("; ")}`;
+    const mark = html("button", { title, "aria-label": title, style: `left: ${(100 * index) / (steps.length - 1)}%` });
+    mark.addEventListener("click", () => show(index));
+    return mark;
+  });
 }
 
 function actionCard(seat, move, deeds) {
@@ -101,6 +124,7 @@ function decisionCards(step, seats, seat, reviews) {
   const its = (items) => items.filter((item) => item.seat === seat.name);
   return [
     step.press && pressCard(step.press, seats, seat),
+    dealsCard(step),
     actionCard(seat, its(step.moves)[0], its(step.deeds)),
     reviewCard(its(reviews).find((review) => review.turn === step.turn)),
     ...its(step.calls).flatMap(callCards),

@@ -36,7 +36,7 @@ class GameBundle:
         spec = replace(runner.spec, commands={}, drawing=None)
         pupils = [runner.teacher.template] if runner.teacher else []
         try:
-            game = pickler.dumps((spec, env, runner.prompts, pupils))
+            game = pickler.dumps((spec, env, runner.styles, pupils))
         except Exception as error:  # A user's game can hold anything.
             raise SetupError(
                 f"The game cannot be sent to a worker ({error}). Move it out of the script that is run, "
@@ -55,9 +55,9 @@ class GameBundle:
             os.chdir(self.working_folder)
         for folder, sources in self.modules.items():
             _make_importable(folder, sources)
-        spec, env, prompts, pupils = pickler.loads(self.game)
+        spec, env, styles, pupils = pickler.loads(self.game)
         spec.prepare(for_game(env))
-        runner = MatchRunner(spec, env, prompts)
+        runner = MatchRunner(spec, env, styles)
         for pupil in pupils:
             runner.teach(pupil)
         return runner

@@ -1,0 +1,151 @@
+"""From a message's brackets to terms. A pair that is in doubt is refused whole: part of a deal is another deal."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from envs.diplomacy.deals.ledger import Ledger
+from envs.diplomacy.deals.terms import MOST_PHASES, Proposal, Term, clashes
+from envs.diplomacy.reader import read_orders
+from envs.diplomacy.reader.tokens import tokenise
+from envs.diplomacy.rules.board import POWERS, SEASONS, province_of
+from envs.diplomacy.rules.position import Position
+
+_LONGEST = 400
+_MOST_TERMS = 10
+_MOST_BINDING = 24
+
+_ACT = r"(?:PROMISE|OFFER|ACCEPT)"
+# In brackets; or without them, in capitals, as the last sentence.
+_TERMS = re.compile(
+    rf"(?i:[*`]{{0,2}}\[[\s*]{{0,4}}(?:I )?(?:COUNTER[- ]?)?({_ACT})(?:S|ED|D)?\b([^\[\]]*)(?:\][*`]{{0,2}}|$))"
+    rf"|(?:^ ?|(?<=[.!?] ))(?=ACCEPT\.?$|(?:PROMISE|OFFER):? (?:PEACE|I|YOU)\b)({_ACT})([^\[\]]*)$"
+)
+_WHO = rf"(?:I|YOU|WE BOTH|WE|BOTH|{'|'.join(POWERS)})"
+_AVOID = r"(?:AVOIDS?|(?:KEEPS?|STAYS?) OUT OF|DMZ)"
+_BETWEEN_CLAUSES = re.compile(rf";|(?:,? AND|[,.&|]) (?=(?:{_WHO}|PEACE|{_AVOID}|ORDER)\b)")
+_SUBJECT = rf"({_WHO})(?:['’]LL| WILL| SHALL)?:? "
+_CLAUSE = re.compile(rf"(?:AND )?(?:{_SUBJECT})?(?:(?:KEEPS? )?(PEACE)|({_AVOID})|ORDERS?)?\b:? ?(.*)")
+_NUMBERS = {"ONE": "1", "TWO": "2", "THREE": "3", "FOUR": "4"}
+_DURATION = re.compile(
+    rf"(?:\bFOR )?[(\s]*(?<![A-Z\d])(\d{{1,9}}|{'|'.join(_NUMBERS)})\b(?: MOVEMENT)?(?: (?:PHASE|TURN|MOVE|SEASON)S?)?\)?"
+)
+_ANOTHER_TIME = re.compile(r"\b(SPRING|AUTUMN|FALL|WINTER|NEXT|YEARS?)\b")
+_FORMS = "write PEACE 2, I AVOID BUR 2, YOU AVOID BUR or I ORDER A PAR H, with ; between them"
+
+
+class BadTerms(ValueError):
+    """Terms that cannot be read, or cannot be kept. The message is a short reason, written for their sender."""
+
+
+def split_terms(message: str) -> tuple[str, list[tuple[str, str]]]:
+    """A message's free text, and the act and the body of each pair of brackets."""
+    found = [((match[1] or match[3]).upper(), match[2] or match[4] or "") for match in _TERMS.finditer(message)]
+    return _TERMS.sub(" ", message), found
+
+
+@dataclass(frozen=True)
+class TermsReader:
+    """The reader of what one power proposes to another. `ledger` holds only what the sender may see."""
+
+    position: Position
+    ledger: Ledger
+    sender: str
+    recipient: str
+
+    def read(self, act: str, body: str) -> Proposal:
+        body = " ".join(body.upper().replace("*", " ").split()).strip(" :.-")
+        if len(body) > _LONGEST:
+            raise BadTerms(f"terms may have {_LONGEST} characters")
+        if act == "ACCEPT":
+            return Proposal("ACCEPT", self._accepted(body))
+        terms = self._terms(body, is_promise=act == "PROMISE")
+        if (
+            len(terms) > _MOST_TERMS
+            or len(terms) + len(self.ledger.between(self.sender, self.recipient)) > _MOST_BINDING
+        ):
+            raise BadTerms("too many terms")
+        if clash := next(clashes(terms, self.position), None):
+            raise BadTerms(f"{clash.subject} would break another of these terms")
+        return Proposal("PROMISE" if act == "PROMISE" else "OFFER", terms)
+
+    def _accepted(self, body: str) -> tuple[Term, ...]:
+        if not (offer := self.ledger.offer(self.recipient, self.sender)):
+            raise BadTerms(f"{self.recipient} has no offer open to you; make one with OFFER")
+        if body not in ("", "OFFER", "YOUR OFFER", self.recipient):
+            # It may say in short what it takes, but not something else.
+            said = self._terms(body, is_promise=False)
+            is_bare = not _DURATION.search(body)
+            if not {*said} <= {term._replace(phases=1) if is_bare else term for term in offer.terms}:
+                raise BadTerms("those are not the terms that were offered; write [ACCEPT] alone, or make an OFFER")
+        return offer.terms
+
+    def _terms(self, body: str, *, is_promise: bool) -> tuple[Term, ...]:
+        clauses = filter(None, (clause.strip(" .") for clause in _BETWEEN_CLAUSES.split(body)))
+        terms = tuple(dict.fromkeys(term for clause in clauses for term in self._clause(clause, is_promise)))
+        if not terms:
+            raise BadTerms(_FORMS)
+        if is_promise and any(term.power != self.sender for term in terms):
+            raise BadTerms("a PROMISE binds only you; ask for something with OFFER")
+        return terms
+
+    def _clause(self, clause: str, is_promise: bool) -> Iterator[Term]:
+        if not (parts := _CLAUSE.fullmatch(clause)):
+            raise BadTerms(_FORMS)
+        who, is_peace, avoids, rest = parts.groups()
+        now = SEASONS[self.position.season].upper()
+        if any(word.replace("FALL", "AUTUMN") != now for word in _ANOTHER_TIME.findall(rest)):
+            raise BadTerms("terms begin now, and are counted in movement phases")
+        bound = self._bound(who or ("I" if is_promise else "WE"))
+        if is_peace:
+            phases = _phases(re.sub(rf"\bWITH (YOU|{self.recipient})\b", "", rest).strip())
+            yield from (Term(power, self._other(power), "PEACE", "", phases) for power in bound)
+        elif avoids:
+            if not (who or is_promise or avoids == "DMZ"):
+                raise BadTerms("say who is to avoid it: I, YOU or WE")
+            for province, phases in _provinces(rest):
+                yield from (Term(power, self._other(power), "AVOID", province, phases) for power in bound)
+        else:
+            yield from self._orders(rest, bound)
+
+    def _bound(self, who: str) -> tuple[str, ...]:
+        if who in POWERS and who not in (self.sender, self.recipient):
+            raise BadTerms(f"terms bind only you and {self.recipient}")
+        one = {"I": self.sender, "YOU": self.recipient}.get(who, who)
+        return (one,) if one in POWERS else (self.sender, self.recipient)
+
+    def _other(self, power: str) -> str:
+        return self.recipient if power == self.sender else self.sender
+
+    def _orders(self, text: str, bound: tuple[str, ...]) -> list[Term]:
+        """Where nobody is named, they bind whichever party has the units."""
+        if any(number not in ("1", "ONE") for number in _DURATION.findall(text)):
+            raise BadTerms("an ORDER is for this phase alone")
+        readings = {power: read_orders(f"<orders>{text}</orders>", self.position, power) for power in bound}
+        for power, read in readings.items():
+            if read.orders and not read.rejected:
+                return [Term(power, self._other(power), "ORDER", str(order)) for order in read.orders]
+        raise BadTerms(next((each.reason for read in readings.values() for each in read.rejected), _FORMS))
+
+
+def _phases(text: str) -> int:
+    if not text or text.removeprefix("FOR ") in ("THIS TURN", "THIS PHASE"):
+        return 1
+    if not (duration := _DURATION.fullmatch(text)):
+        raise BadTerms(_FORMS)
+    if not 1 <= (phases := int(_NUMBERS.get(duration[1], duration[1]))) <= MOST_PHASES:
+        raise BadTerms(f"a term lasts from 1 to {MOST_PHASES} movement phases")
+    return phases
+
+
+def _provinces(text: str) -> Iterator[tuple[str, int]]:
+    """Each province in a list such as "BUR, PIC 2", with the phases that the next number gives it."""
+    pieces = _DURATION.split(text)
+    lists = [(names, number) for names, number in zip(pieces[::2], [*pieces[1::2], ""], strict=True) if names or number]
+    if not lists:
+        raise BadTerms("name a province to avoid")
+    for names, number in lists:
+        tokens = [token for token in tokenise(names) if token.kind not in ",&/"]
+        if not tokens or any(token.kind != "p" or len(token.values) > 1 for token in tokens):
+            raise BadTerms("name each province to avoid by its three letters")
+        yield from ((province_of(token.values[0]), _phases(number)) for token in tokens)
