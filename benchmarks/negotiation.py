@@ -2,7 +2,7 @@
 
     python -m benchmarks.negotiation [--games N] [--seed N]
 
-One seat changes its ways among six `retaliating` search2 bots. Each difference is paired with the same game kept in faith.
+One seat changes its ways among six `retaliating` search2 bots. Differences are from the same game, kept in faith.
 """
 
 import argparse

@@ -41,7 +41,7 @@ def compiled(function: Function) -> Function:
 
 @cache
 def _cache_for(package: Path) -> str:
-    """A folder for this very code, in this place. numba would not notice a change in a function that another file calls."""
+    """A folder for this very code, here. numba would not notice a change in a function that another file calls."""
     is_shared = package == Path(__file__).parent
     sources = [Path(__file__), *(() if is_shared else package.glob("*.py"))]
     digest = hashlib.sha256(b"".join([bytes(package), *sorted(path.read_bytes() for path in sources)])).hexdigest()

@@ -25,7 +25,6 @@ _ANOTHER_HEADING = re.compile(
 _CLOSES = re.compile("</press>", re.IGNORECASE)
 _QUOTED_LENGTH = 40
 _MOST_LINES = 50
-_MOST_BRACKETS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,11 +101,9 @@ class _Draft:
         said, brackets = split_terms(parts[2])
         text = one_line(said, limit + 2)
         for name in dict.fromkeys(names):
-            has_terms = [self._take_terms(name, act, body) for act, body in brackets[:_MOST_BRACKETS]]
+            has_terms = [self._take_terms(name, act, body) for act, body in brackets.items()]
             if text or any(has_terms):
                 self.messages[name] = one_line(text, limit)
-        if len(brackets) > _MOST_BRACKETS:
-            return _Why(f"only the first {_MOST_BRACKETS} brackets of terms are read", is_fault=False)
         return _Why(f"sent, but cut to {limit} characters", is_fault=False) if len(text) > limit else None
 
     def _take_terms(self, recipient: str, act: str, body: str) -> bool:
@@ -115,11 +112,9 @@ class _Draft:
             if recipient == EVERYONE:
                 raise BadTerms("terms go to one power")
             proposal = TermsReader(view.position, view.ledger, view.power, recipient).read(act, body)
-            if act != "PROMISE" and any(to == recipient and other.act == act for to, other in self.proposals):
-                raise BadTerms(f"one {act} a message; put all its terms in one pair of brackets")
         except BadTerms as error:
             self.terms_refused += 1
-            self.refusals.append((f"[{act}{body}]", _Why(f"terms not sent to {recipient}: {error}", is_fault=False)))
+            self.refusals.append((f"[{act} {body}]", _Why(f"terms not sent to {recipient}: {error}", is_fault=False)))
             return False
         self.proposals.append((recipient, proposal))
         return True

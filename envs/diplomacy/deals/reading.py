@@ -16,11 +16,14 @@ _MOST_TERMS = 10
 _MOST_BINDING = 24
 
 _ACT = r"(?:PROMISE|OFFER|ACCEPT)"
-# In brackets; or without them, in capitals, as the last sentence.
+_OPENS = rf"[\s*]{{0,4}}(?:I )?(?:COUNTER[- ]?)?(?={_ACT}(?:S|ED|D)?\b)"
+_PLAINLY = rf"(?=ACCEPT[.)]{{0,2}}(?:$|[;,] {_ACT})|(?:PROMISE|OFFER):? (?i:PEACE|I|YOU|WE)\b)"
+# In square brackets; or, with the first word in capitals, as the last sentence.
 _TERMS = re.compile(
-    rf"(?i:[*`]{{0,2}}\[[\s*]{{0,4}}(?:I )?(?:COUNTER[- ]?)?({_ACT})(?:S|ED|D)?\b([^\[\]]*)(?:\][*`]{{0,2}}|$))"
-    rf"|(?:^ ?|(?<=[.!?] ))(?=ACCEPT\.?$|(?:PROMISE|OFFER):? (?:PEACE|I|YOU)\b)({_ACT})([^\[\]]*)$"
+    rf"(?i:[*`]{{0,2}}\[{_OPENS}([^\[\]]*)(?:\][*`]{{0,2}}|$))"
+    rf"|(?:^ ?|(?<=[.!?] ))(?:(?i:terms): )?\(?{_PLAINLY}([^\[\]]*?)\)?$"
 )
+_NEXT_ACT = re.compile(rf"(?:^|(?:[;,.|]| AND) (?:AND )?(?:I )?)({_ACT})(?:S|ED|D)?\b", re.IGNORECASE)
 _WHO = rf"(?:I|YOU|WE BOTH|WE|BOTH|{'|'.join(POWERS)})"
 _AVOID = r"(?:AVOIDS?|(?:KEEPS?|STAYS?) OUT OF|DMZ)"
 _BETWEEN_CLAUSES = re.compile(rf";|(?:,? AND|[,.&|]) (?=(?:{_WHO}|PEACE|{_AVOID}|ORDER)\b)")
@@ -38,10 +41,14 @@ class BadTerms(ValueError):
     """Terms that cannot be read, or cannot be kept. The message is a short reason, written for their sender."""
 
 
-def split_terms(message: str) -> tuple[str, list[tuple[str, str]]]:
-    """A message's free text, and the act and the body of each pair of brackets."""
-    found = [((match[1] or match[3]).upper(), match[2] or match[4] or "") for match in _TERMS.finditer(message)]
-    return _TERMS.sub(" ", message), found
+def split_terms(message: str) -> tuple[str, dict[str, str]]:
+    """A message's free text, and what its brackets say under each act."""
+    bodies: dict[str, list[str]] = {}
+    for match in _TERMS.finditer(message):
+        _, *pieces = _NEXT_ACT.split(match[1] or match[2])
+        for act, body in zip(pieces[::2], pieces[1::2], strict=True):
+            bodies.setdefault(act.upper(), []).append(body.strip(" :*"))
+    return _TERMS.sub(" ", message), {act: "; ".join(filter(None, own)) for act, own in bodies.items()}
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ class TermsReader:
     def _accepted(self, body: str) -> tuple[Term, ...]:
         if not (offer := self.ledger.offer(self.recipient, self.sender)):
             raise BadTerms(f"{self.recipient} has no offer open to you; make one with OFFER")
-        if body not in ("", "OFFER", "YOUR OFFER", self.recipient):
+        if not re.fullmatch(rf"(YOUR |THE |{self.recipient}(['’]S)? ?)?(OFFER|TERMS)?", body):
             # It may say in short what it takes, but not something else.
             said = self._terms(body, is_promise=False)
             is_bare = not _DURATION.search(body)

@@ -36,6 +36,8 @@ TEMPERAMENTS = {
 PEACE_PHASES = 2
 # In centres, for each phase that it would be bound.
 _LEAST_GAIN = 0.05
+# Likewise, for a new peace with a neighbour. One phase's search misses that both can then turn their units elsewhere.
+_PEACE_DIVIDEND = 0.3
 _PRICING = Climb(16, 150)
 
 
@@ -64,7 +66,7 @@ class Bargainer:
         if number == 1:
             neighbours = [other for other in POWERS if self._could_make_peace(other)]
             for other in rng.sample(neighbours, len(neighbours)):
-                if self._gains_by(offered := peace(self.power, other, PEACE_PHASES), terms):
+                if self._gains_by(offered := peace(self.power, other, PEACE_PHASES), other, terms):
                     terms += offered
                     yield other, "Let us keep the peace, and both look elsewhere.", Proposal("OFFER", offered)
         for offer in self.ledger.offers:
@@ -98,10 +100,18 @@ class Bargainer:
         ours, theirs = (_longest(offer.terms, power) for power in (self.power, offer.sender))
         may_bind = [term for each in self.ledger.offers if each.sender == self.power for term in each.terms]
         owed = [term for term in (*terms, *may_bind, *offer.terms) if term.power == self.power]
-        return ours <= theirs and not any(clashes(owed, self.situation.position)) and self._gains_by(offer.terms, terms)
+        return (
+            ours <= theirs
+            and not any(clashes(owed, self.situation.position))
+            and self._gains_by(offer.terms, offer.sender, terms)
+        )
 
-    def _gains_by(self, new: tuple[Term, ...], terms: tuple[Term, ...]) -> bool:
-        return self._worth(terms + new) - self._worth(terms) >= _LEAST_GAIN * _longest(new, self.power)
+    def _gains_by(self, new: tuple[Term, ...], other: str, terms: tuple[Term, ...]) -> bool:
+        gain = self._worth(terms + new) - self._worth(terms)
+        peaceful = [term.phases for term in new if term.kind == "PEACE"]
+        if len({term.power for term in new if term.kind == "PEACE"}) == 2 and self._could_make_peace(other):
+            gain += _PEACE_DIVIDEND * min(PEACE_PHASES, *peaceful)
+        return gain >= _LEAST_GAIN * _longest(new, self.power)
 
     def _worth(self, terms: tuple[Term, ...]) -> float:
         return _worth(self.situation, self.power, self.effort, self._stance(terms))

@@ -77,7 +77,7 @@ async def test_only_the_faithful_deal_again_with_one_that_broke_its_word(tempera
     await say(game := game_of(temperament), FRANCE="GERMANY: [PROMISE I AVOID BUR]")
     await say(game)
     await step(game, {"FRANCE": "A PAR - BUR"})
-    await say(game, FRANCE="GERMANY: [OFFER I AVOID MUN, BEL]")
+    await say(game, FRANCE="GERMANY: [OFFER PEACE 2]")
     assert bool(action(game, "GERMANY").proposals) == forgives
 
 
