@@ -172,7 +172,7 @@ def main() -> None:
     parser.add_argument("--playouts", type=int, default=10, help="of each decision")
     parser.add_argument("--years", type=int, default=5, help="in a whole game")
     parser.add_argument("--noise", type=float, default=0.3, help="the chance that the policy decides at random")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     options = parser.parse_args()
     if min(options.positions, options.playouts, options.years) < 2 or not 0 <= options.noise <= 1:
         parser.error("--positions, --playouts and --years must be at least 2, and --noise from 0 to 1")

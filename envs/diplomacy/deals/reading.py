@@ -30,9 +30,8 @@ _BETWEEN_CLAUSES = re.compile(rf";|(?:,? AND|[,.&|]) (?=(?:{_WHO}|PEACE|{_AVOID}
 _SUBJECT = rf"({_WHO})(?:['’]LL| WILL| SHALL)?:? "
 _CLAUSE = re.compile(rf"(?:AND )?(?:{_SUBJECT})?(?:(?:KEEPS? )?(PEACE)|({_AVOID})|ORDERS?)?\b:? ?(.*)")
 _NUMBERS = {"ONE": "1", "TWO": "2", "THREE": "3", "FOUR": "4"}
-_DURATION = re.compile(
-    rf"(?:\bFOR )?[(\s]*(?<![A-Z\d])(\d{{1,9}}|{'|'.join(_NUMBERS)})\b(?: MOVEMENT)?(?: (?:PHASE|TURN|MOVE|SEASON)S?)?\)?"
-)
+_NUMBER = rf"(?<![A-Z\d])(\d{{1,9}}|{'|'.join(_NUMBERS)})\b"
+_DURATION = re.compile(rf"(?:\bFOR )?[(\s]*{_NUMBER}(?: MOVEMENT)?(?: (?:PHASE|TURN|MOVE|SEASON)S?)?\)?")
 _ANOTHER_TIME = re.compile(r"\b(SPRING|AUTUMN|FALL|WINTER|NEXT|YEARS?)\b")
 _FORMS = "write PEACE 2, I AVOID BUR 2, YOU AVOID BUR or I ORDER A PAR H, with ; between them"
 

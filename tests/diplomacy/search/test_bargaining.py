@@ -19,7 +19,7 @@ from tests.support.runs import load, play, records, trained_spans
 
 
 def game_of(temperament, seed=0, start=None):
-    return Diplomacy(SPEC.config(negotiation_rounds=2, bot_press=temperament), PROMPTS, start, seed)
+    return Diplomacy(SPEC.config(negotiation_rounds=2, bot_press=temperament, max_game_turns=4), PROMPTS, start, seed)
 
 
 def action(game, power, **changes):
