@@ -34,6 +34,15 @@ class Play(NamedTuple):
     card: Card
 
 
+class Trick(NamedTuple):
+    """A trick that has been taken: its plays in order, and the seat that took it."""
+
+    plays: tuple[Play, ...]
+    winner: str
+    # At a server, its cards of which we cannot tell who played which. They are not among the plays.
+    unplaced: tuple[Card, ...] = ()
+
+
 DECK = tuple(Card(suit, rank) for suit in range(len(SUITS)) for rank in range(len(RANKS)))
 CARDS_BY_NAME = {str(card): card for card in DECK}
 QUEEN_OF_SPADES = CARDS_BY_NAME["QS"]

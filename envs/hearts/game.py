@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from envs.core.game import Frame, Snapshot, Standing
 from envs.core.prompts import Prompts
-from envs.hearts.cards import CARDS_BY_NAME, DECK, SEATS, Card, Play, names, winning_play
+from envs.hearts.cards import CARDS_BY_NAME, DECK, SEATS, Card, Play, Trick, names, winning_play
 from envs.hearts.config import HeartsConfig
 from envs.hearts.decision import CardDecision
 from envs.hearts.engine import Engine
@@ -26,6 +26,7 @@ class Hearts:
         self._hands = {seat: sorted(self._deck[index :: len(SEATS)]) for index, seat in enumerate(SEATS)}
         self._piles: dict[str, tuple[Card, ...]] = dict.fromkeys(SEATS, ())
         self._trick: list[Play] = []
+        self._past: list[Trick] = []
         self._played: list[Played] = []
         for card in earlier:
             if card not in self._engine.legal_cards():
@@ -76,6 +77,7 @@ class Hearts:
             self._engine.legal_cards(),
             qs_breaks_hearts=self._config.qs_breaks_hearts,
             no_pts_on_first_trick=self._config.no_pts_on_first_trick,
+            past=tuple(self._past),
         )
 
     def _penalties(self) -> dict[str, int]:
@@ -94,6 +96,7 @@ class Hearts:
         if len(self._trick) == len(SEATS):
             winner = winning_play(self._trick).seat
             self._piles[winner] = tuple(sorted([*self._piles[winner], *(play.card for play in self._trick)]))
+            self._past.append(Trick(tuple(self._trick), winner))
             self._trick = []
 
 

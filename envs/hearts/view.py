@@ -1,9 +1,9 @@
-"""What a seat sees. It is no more than a hearts-gym server sends, so a model trained here can play at one."""
+"""What a seat sees. Except for past tricks, which a hearts-gym server shows only in part, it is what one sends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from envs.hearts.cards import HEARTS, TRICKS, Card, Play
+from envs.hearts.cards import HEARTS, TRICKS, Card, Play, Trick
 
 Piles = Mapping[str, tuple[Card, ...]]
 
@@ -12,7 +12,7 @@ Piles = Mapping[str, tuple[Card, ...]]
 class View:
     """What a seat may see when it is to play: its hand, the trick, each seat's pile of taken cards, and what is legal.
 
-    Hand, piles and legal cards are sorted, so nothing tells who played a card that has been taken.
+    Hand, piles and legal cards are sorted, so only `past` tells who played a card that has been taken.
     """
 
     seat: str
@@ -23,6 +23,7 @@ class View:
     # The table's optional rules, for a bot that looks ahead. The defaults are a hearts-gym server's.
     qs_breaks_hearts: bool = False
     no_pts_on_first_trick: bool = False
+    past: tuple[Trick, ...] = ()
 
     @property
     def trick_number(self) -> int:

@@ -8,6 +8,7 @@ import shutil
 import sys
 import time
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,16 +18,18 @@ from envs.cli.main import main
 from envs.core.table import Table
 from envs.evaluation.folder import EvaluationFolder
 from envs.hearts.bots import duck
-from envs.hearts.cards import SEATS
+from envs.hearts.cards import DECK, SEATS, Play, winning_play
 from envs.hearts.drawing import DRAWING
 from envs.hearts.remote import wire
 from envs.hearts.remote.command import remote
 from envs.hearts.remote.deal import RemoteDeal
-from envs.hearts.remote.messages import read_metadata, read_tick
+from envs.hearts.remote.memory import TrickMemory
+from envs.hearts.remote.messages import read_last_plays, read_metadata, read_tick
 from envs.hearts.remote.visit import Options
 from envs.hearts.spec import SPEC
+from envs.hearts.view import View
 from tests.hearts.gym_server import METADATA, Deal, Dealer, Loopback, frame, raw_frame
-from tests.hearts.support import legal_in, new_game, play_a_legal_card
+from tests.hearts.support import cards, legal_in, new_game, play_a_legal_card
 from tests.support.runs import load, records, until, wandb_run
 from tests.support.servers import free_port
 
@@ -109,6 +112,7 @@ def test_the_captured_positions_read_alike_with_no_mask_and_agree_with_the_serve
             info = rest[2]["0"]
             assert view.trick[0].seat == SEATS[info["leading_player_index"]]
             assert view.trick[-1] == (SEATS[info["prev_active_player_index"]], tuple(info["card"]))
+            assert read_last_plays([[index, observation, *rest]], metadata) == {index: view.trick[-1]}
     assert len(entries) > 48
 
 
@@ -123,11 +127,53 @@ async def test_a_seat_sees_the_same_at_our_table_as_at_a_server():
                 seat = deal.state.current_player()
                 metadata = read_metadata(METADATA | {"player_index": seat})
                 view = read_tick([[0, deal.observation(seat, masked=seed % 2)]], metadata)[0]
-                assert view == game.decisions()[SEATS[seat]].view
+                assert view == replace(game.decisions()[SEATS[seat]].view, past=())
                 await game.apply({view.seat: (choice := deal.rng.choice(view.legal))})
                 card = 13 * choice.suit + choice.rank
             deal.play(card)
         assert list(game.frame()["penalties"].values()) == deal.penalties
+
+
+async def test_past_tricks_at_a_server_hold_all_that_we_saw_and_nothing_false(monkeypatch):
+    deals, shown, play, show = {}, {}, Deal.play, RemoteDeal.show
+
+    def noting_play(deal, card):
+        deals.setdefault(deal, {})[DECK[card]] = SEATS[deal.state.current_player()]
+        play(deal, card)
+
+    def noting_show(deal, decision):
+        shown.setdefault(deal, []).append(decision)
+        return show(deal, decision)
+
+    monkeypatch.setattr(Deal, "play", noting_play)
+    monkeypatch.setattr(RemoteDeal, "show", noting_show)
+    assert await visit(Loopback(Dealer(num_parallel_games=12, player_index=1)), prompt_style="full") == 0
+    prompts = []
+    for *_, decision, _ending in shown.values():
+        view = decision.view
+        (players,) = [
+            one
+            for one in deals.values()
+            if all(one[card] == view.seat for card in view.hand)
+            and all(one[card] == seat for trick in view.past for seat, card in trick.plays)
+        ]
+        truth = [Play(seat, card) for card, seat in players.items()]
+        assert len(view.past) == view.trick_number - 1
+        for number, trick in enumerate(view.past):
+            true = truth[4 * number : 4 * number + 4]
+            seen = 1 + [seat for seat, _ in true].index(view.seat)
+            assert [*trick.plays[:seen]] == true[:seen] and winning_play(true) in trick.plays
+            assert trick.winner == winning_play(true).seat and len(trick.unplaced) != 1
+            assert {*trick.unplaced} == {play.card for play in true if play not in trick.plays}
+        prompts.append(next(decision.prompts())[-1]["content"])
+    assert any("in unknown order" in text for text in prompts) and any("1. EAST 2C" in text for text in prompts)
+
+
+def test_the_last_card_of_a_trick_is_placed_if_the_server_tells_of_it():
+    memory = TrickMemory("NORTH")
+    piles = dict.fromkeys(SEATS, ()) | {"EAST": cards("2C 5C 9C KC")}
+    (trick,) = memory.recall(View("NORTH", (), (), piles, ()), Play("WEST", *cards("5C"))).past
+    assert trick.plays == tuple(zip(SEATS, cards("2C KC 9C 5C"), strict=True)) and not trick.unplaced
 
 
 async def test_a_model_plays_parallel_deals_at_once_into_evaluate_s_files_and_keys(fake):

@@ -17,6 +17,7 @@ from envs.hearts.bots import duck
 from envs.hearts.cards import SEATS, TRICKS, Card
 from envs.hearts.decision import CardDecision
 from envs.hearts.frames import Cause, Played, frame_of
+from envs.hearts.remote.memory import TrickMemory
 from envs.hearts.remote.messages import Ending
 from envs.hearts.scoring import penalties_so_far, standings
 from envs.hearts.view import View
@@ -76,6 +77,7 @@ class RemoteDeal:
         self._table = table
         self._sheet = sheet
         (self._seat,) = recorder.setup.policy_seats
+        self.memory = TrickMemory(self._seat)
         self._game = _ServerGame(self._seat)
         self._match: Match | None = None
         self._play: Play | None = None
@@ -114,6 +116,7 @@ class RemoteDeal:
             card = self._play.reading.action
             self._game.card_counts["invalid" if self._play.reading.faults else cause] += 1
         self._game.played.append(Played(view.trick_number, view.seat, card, cause))
+        self.memory.note(view, card)
         return card
 
     async def finish(self, ending: Ending) -> Record:

@@ -1,5 +1,6 @@
 """What a hearts-gym server's messages mean, in our cards and seats."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -80,6 +81,16 @@ def read_tick(entries: list[Any], metadata: Metadata) -> dict[int, View]:
         return {index: _view(entry[1], metadata) for index, entry in _by_deal(entries, metadata).items()}
     except _MALFORMED:
         raise ServerFault("sent a corrupt frame, which holds no position that we could play in") from None
+
+
+def read_last_plays(entries: list[Any], metadata: Metadata) -> dict[int, Play]:
+    """By deal, the card that was played last, where a tick tells of one. Play can go on without it."""
+    plays = {}
+    for entry in entries:
+        with suppress(*_MALFORMED):
+            info = entry[4][str(metadata.player_index)]
+            plays[entry[0]] = Play(SEATS[info["prev_active_player_index"]], DECK[DECK.index(Card(*info["card"]))])
+    return plays
 
 
 def read_endings(entries: list[Any], metadata: Metadata) -> dict[int, Ending]:

@@ -13,7 +13,7 @@ from envs.core.scoring import ScoreSheet
 from envs.core.seeds import match_seed
 from envs.core.tasks import cancel_all
 from envs.evaluation.folder import EvaluationFolder
-from envs.hearts.cards import SEATS, names
+from envs.hearts.cards import SEATS, Play, names
 from envs.hearts.decision import CardDecision
 from envs.hearts.remote.deal import RemoteDeal
 from envs.hearts.remote.messages import Ending
@@ -58,7 +58,7 @@ class RemoteSeat:
     def in_play(self) -> int:
         return len(self._deals)
 
-    async def choose(self, views: Mapping[int, View], deadline: float) -> list[int]:
+    async def choose(self, views: Mapping[int, View], last_plays: Mapping[int, Play], deadline: float) -> list[int]:
         """For each view, its card's position in the hand. `deadline` is on the event loop's clock."""
         loop, tasks = asyncio.get_running_loop(), []
         while self._scoring and self._scoring[-1].done():
@@ -66,8 +66,9 @@ class RemoteSeat:
         for index, view in views.items():
             if index not in self._deals:
                 self._deals[index] = self._new_deal(self._round_begins + index, view)
+            remembered = self._deals[index].memory.recall(view, last_plays.get(index))
             if len(view.legal) > 1:
-                await self._deals[index].show(CardDecision(view, self._env, self._prompts))
+                await self._deals[index].show(CardDecision(remembered, self._env, self._prompts))
         try:
             for index, view in views.items():
                 if len(view.legal) > 1 and loop.time() < deadline:

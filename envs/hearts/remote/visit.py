@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from envs.core.record import End
 from envs.core.replies import one_line
-from envs.hearts.remote.messages import Metadata, ends_round, read_endings, read_metadata, read_tick
+from envs.hearts.remote.messages import Metadata, ends_round, read_endings, read_last_plays, read_metadata, read_tick
 from envs.hearts.remote.seat import RemoteSeat
 from envs.hearts.remote.wire import (
     ACKNOWLEDGEMENT,
@@ -111,7 +111,8 @@ class Visit:
             case list(entries), Metadata() as metadata:
                 if not ends_round(entries):
                     self._ticks += 1
-                    return actions_message(await self._seat.choose(read_tick(entries, metadata), deadline))
+                    views, last_plays = read_tick(entries, metadata), read_last_plays(entries, metadata)
+                    return actions_message(await self._seat.choose(views, last_plays, deadline))
             case _:
                 raise ServerFault("sent a message that has no place in hearts-gym's protocol")
         return ACKNOWLEDGEMENT
