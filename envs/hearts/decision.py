@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from envs.core.game import Reading
 from envs.core.prompts import Prompts, shedding
 from envs.core.replies import Rejection
-from envs.hearts.cards import DECK, HEARTS, QUEEN_OF_SPADES, RANKS, SEATS, SUIT_NAMES, Card, Play, names, points
+from envs.hearts.cards import DECK, HEARTS, QUEEN_OF_SPADES, RANKS, SEATS, SUIT_NAMES, Card, Play, Trick, names, points
 from envs.hearts.config import RULE_SETTINGS, HeartsConfig
 from envs.hearts.reader import read_card
 from envs.hearts.view import View
@@ -56,18 +57,53 @@ class CardDecision:
                 {"seat": seat, "cards": names(pile), "points": points(pile)} for seat, pile in view.piles.items()
             ],
             "hearts_broken": view.heart_played or (self.config.qs_breaks_hearts and QUEEN_OF_SPADES in view.played),
+            # Functions, so that a template that does not use them does not pay for them.
+            "past_tricks": partial(_past_tricks, view),
+            "voids": partial(_voids, view),
+            "unseen": partial(_unseen, view),
         }
+
+
+def _past_tricks(view: View) -> list[dict[str, object]]:
+    return [
+        {
+            "plays": [{"seat": seat, "card": str(card)} for seat, card in plays],
+            "unplaced": names(unplaced),
+            "winner": winner,
+            "points": points([*(play.card for play in plays), *unplaced]),
+        }
+        for plays, winner, unplaced in view.past
+    ]
+
+
+def _voids(view: View) -> dict[str, list[str]]:
+    """For each other seat that has been seen not to follow, the suits that it is out of."""
+    voids: dict[str, set[int]] = {seat: set() for seat in SEATS}
+    for plays in (*(trick.plays for trick in view.past), view.trick):
+        for seat, card in plays:
+            if seat != view.seat and card.suit != plays[0].card.suit:
+                voids[seat].add(plays[0].card.suit)
+    return {seat: [SUIT_NAMES[suit] for suit in sorted(suits)] for seat, suits in voids.items() if suits}
+
+
+def _unseen(view: View) -> list[str]:
+    return names(sorted({*DECK} - {*view.hand, *view.played}))
 
 
 def largest_decisions(config: HeartsConfig, prompts: Prompts) -> Iterator[CardDecision]:
     """Made-up decisions that bound the size of real ones.
 
     They are fuller than any deal: a whole hand of the longest names, all legal, beside a whole deck in the piles.
+    Every other seat is out of every suit, and in the last of them nearly the whole deck is unseen.
     """
     ten = Card(HEARTS, RANKS.index("10"))
     hand = (ten,) * len(RANKS)
     piles = {seat: (*DECK[index :: len(SEATS)], QUEEN_OF_SPADES) for index, seat in enumerate(SEATS)}
+    tens = [Card(suit, ten.rank) for suit in range(len(SUIT_NAMES))]
+    # Each suit is led in turn, and no seat follows it.
+    unfollowed = [(Play(SEATS[0], led), *(Play(seat, tens[led.suit - 1]) for seat in SEATS)) for led in tens]
+    past = tuple(Trick(plays, SEATS[0]) for plays in unfollowed * 3)
     for seat in SEATS:
         trick = tuple(Play(other, ten) for other in SEATS if other != seat)
-        yield CardDecision(View(seat, hand, trick, piles, hand), config, prompts)
-    yield CardDecision(View(SEATS[0], hand, (), dict.fromkeys(SEATS, ()), hand), config, prompts)
+        yield CardDecision(View(seat, hand, trick, piles, hand, past=past), config, prompts)
+    yield CardDecision(View(SEATS[0], hand, (), dict.fromkeys(SEATS, ()), hand, past=past), config, prompts)

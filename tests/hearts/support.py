@@ -11,14 +11,15 @@ from envs.hearts.spec import SPEC
 
 CONFIG = HeartsConfig()
 PROMPTS = Prompts(SPEC.prompts_dir)
+FULL = Prompts(SPEC.prompts_dir, style="full")
 
 
 def cards(text):
     return tuple(CARDS_BY_NAME[name] for name in text.split())
 
 
-def new_game(seed=0, start=None, config=CONFIG):
-    return Hearts(config, PROMPTS, seed, start)
+def new_game(seed=0, start=None, config=CONFIG, prompts=PROMPTS):
+    return Hearts(config, prompts, seed, start)
 
 
 async def decisions_of(game, seed=0):
