@@ -83,6 +83,8 @@ class Dex:
     damage_taken: Mapping[str, Mapping[str, float]]
     items: Mapping[str, str]
     abilities: Mapping[str, str]
+    # The simulator's line on what each does: by "move", "item" or "ability", then by name.
+    descriptions: Mapping[str, Mapping[str, str]]
 
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> Self:
@@ -92,7 +94,7 @@ class Dex:
             for name, one in facts["species"].items()
         }
         moves[_RECHARGE] = Move("Recharge", "Normal", "status")
-        return cls(moves, species, facts["damage_taken"], facts["items"], facts["abilities"])
+        return cls(moves, species, facts["damage_taken"], facts["items"], facts["abilities"], facts["descriptions"])
 
     @cached_property
     def species_ids(self) -> frozenset[str]:
@@ -110,6 +112,9 @@ class Dex:
             stem = key.rstrip("0123456789")
             self.moves[key] = replace(self.moves[stem], power=int(key.removeprefix(stem)))
         return self.moves[key]
+
+    def describe(self, kind: str, name: str) -> str:
+        return self.descriptions[kind].get(name, "")
 
     def multiplier(self, attack: str, defenders: Iterable[str]) -> float:
         """The type chart's multiplier for an attack of one type against a Pokémon of the types `defenders`."""

@@ -46,6 +46,7 @@ class Side:
     team: dict[str, Seen] = field(default_factory=dict)
     active: Seen = field(default_factory=lambda: Seen(""))
     fainted: int = 0
+    tera_used: bool = False
     conditions: dict[str, int] = field(default_factory=dict)
     # The rest lasts until the active one leaves.
     boosts: dict[str, int] = field(default_factory=dict)
@@ -260,6 +261,7 @@ class Observer:
 
     def _terastallize(self, line: Line) -> None:
         self._subject(line).tera_type = line.args[1]
+        self._side(line.args[0]).tera_used = True
 
     def _effect(self, line: Line) -> None:
         side, effect = self._side(line.args[0]), bare(line.args[1])

@@ -52,10 +52,8 @@ class Pokemon:
         """A stat with its boost. The opponent's are estimated from its level and the usual EVs."""
         value = self.known_stats.get(name)
         if value is None:
-            scaled = (2 * self.species.base_stats[name] + _IV + _EV // 4) * self.level // 100
-            value = scaled + (self.level + 10 if name == "hp" else 5)
-        stage = self.boosts.get(name, 0)
-        return value * (2 + max(stage, 0)) / (2 - min(stage, 0))
+            value = usual_stat(self.species, self.level, name)
+        return boosted(value, self.boosts.get(name, 0))
 
 
 @dataclass(frozen=True)
@@ -190,6 +188,15 @@ class View:
             terastallized=bool(seen.tera_type),
             boosts=side.boosts if side else {},
         )
+
+
+def usual_stat(species: Species, level: int, name: str) -> int:
+    scaled = (2 * species.base_stats[name] + _IV + _EV // 4) * level // 100
+    return scaled + (level + 10 if name == "hp" else 5)
+
+
+def boosted(value: int, stage: int) -> float:
+    return value * (2 + max(stage, 0)) / (2 - min(stage, 0))
 
 
 def _types(species: Species, side: Side | None, tera_type: str) -> tuple[str, ...]:

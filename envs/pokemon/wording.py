@@ -1,10 +1,12 @@
 """A view as the variables of the prompts, and as chat messages in ever shorter wordings."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from envs.core.prompts import Prompts, shedding
 from envs.pokemon.config import PokemonConfig, other
+from envs.pokemon.details import details, type_chart
 from envs.pokemon.events import STATUSES, boost_names, condition_names, describe, percent, weather_name
 from envs.pokemon.observer import MOVES_PER_SET, TEAM_SIZE
 from envs.pokemon.view import Choice, Pokemon, View
@@ -17,9 +19,17 @@ EVENTS_LENGTH = 300
 
 
 def wordings(view: View, config: PokemonConfig, templates: Prompts) -> Iterator[Messages]:
-    constants: dict[str, object] = {"generation": int(config.format[3]), "max_game_turns": config.max_game_turns}
+    generation = int(config.format[3])
+    # The functions are for the full style. A template that does not call them does not pay for them.
+    constants: dict[str, object] = {
+        "generation": generation,
+        "max_game_turns": config.max_game_turns,
+        "type_chart": partial(type_chart, view.dex),
+        "describe": view.dex.describe,
+    }
+    variables = template_variables(view, config.show_likely_sets) | {"details": partial(details, view, generation)}
     variants = shedding(OPTIONAL_PARTS)[not config.show_likely_sets :]
-    return templates.wordings(constants, template_variables(view, config.show_likely_sets), variants)
+    return templates.wordings(constants, variables, variants)
 
 
 def template_variables(view: View, likely_sets: bool) -> dict[str, object]:

@@ -11,10 +11,11 @@ from envs.pokemon.simulator.pool import POOL
 from envs.pokemon.spec import SPEC
 
 PROMPTS = Prompts(SPEC.prompts_dir)
+FULL = Prompts(SPEC.prompts_dir, style="full")
 
 
-def battle(seed=0, start=None, **settings):
-    return SPEC.open(PokemonConfig(**settings), PROMPTS, seed, start)
+def battle(seed=0, start=None, prompts=PROMPTS, **settings):
+    return SPEC.open(PokemonConfig(**settings), prompts, seed, start)
 
 
 def mon(species, *moves, **more):
@@ -22,10 +23,10 @@ def mon(species, *moves, **more):
 
 
 @asynccontextmanager
-async def staged(p1, p2, **settings):
+async def staged(p1, p2, prompts=PROMPTS, **settings):
     config = PokemonConfig(**settings)
     async with POOL.battle(config.format, simulator_seeds(0) | {"teams": {"p1": p1, "p2": p2}}) as held:
-        yield await PokemonBattle(config, PROMPTS, await POOL.dex(config.format), held, 0, 1).begin()
+        yield await PokemonBattle(config, prompts, await POOL.dex(config.format), held, 0, 1).begin()
 
 
 async def say(game, **replies):

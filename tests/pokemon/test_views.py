@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -14,7 +15,7 @@ from envs.pokemon.observer import NO_ITEM
 from envs.pokemon.spec import SPEC
 from proxy.tokens.loading import load_tokenizer
 from proxy.tokens.template import ChatTemplate
-from tests.pokemon.battles import PROMPTS, battle, mon, prompt, say, staged, step
+from tests.pokemon.battles import FULL, PROMPTS, battle, mon, prompt, say, staged, step
 from tests.support.fake_endpoint import MODEL
 
 # None of these shows itself unless it is used, which the script below never does.
@@ -30,6 +31,10 @@ SECRETS = st.fixed_dictionaries(
 )
 
 
+def in_both_styles(decision):
+    return [*decision.prompts(), *replace(decision, templates=FULL).prompts()]
+
+
 async def all_that_p1_gets(secret):
     hidden = {name: secret[name] for name in ("item", "ability", "teraType")}
     foe = mon("Snorlax", "Growl", secret["move"], evs={"hp": secret["hp"]}, gender="M", **hidden)
@@ -39,7 +44,7 @@ async def all_that_p1_gets(secret):
         for reply in ("Leer", "switch Ditto", "Splash"):
             await say(game, p1=reply, p2="Growl")
             decision = game.decisions()["p1"]
-            seen.append(([*decision.prompts()], repr(decision.view.request), repr(vars(decision.view.observer))))
+            seen.append((in_both_styles(decision), repr(decision.view.request), repr(vars(decision.view.observer))))
         return seen
 
 
@@ -49,24 +54,28 @@ def test_battles_that_differ_only_in_secrets_look_the_same(one, another):
     assert asyncio.run(all_that_p1_gets(one)) == asyncio.run(all_that_p1_gets(another))
 
 
-# Each would change an effectiveness, an accuracy, a priority's worth or the health on the bench, if it were known.
+# Each would change an effectiveness, an accuracy, a priority's worth, a stat or the bench's health, if known.
 SETS = st.fixed_dictionaries(
     {
-        "ability": st.sampled_from(["Lightning Rod", "Water Absorb", "Regenerator", "Dazzling", "No Guard"]),
-        "item": st.sampled_from(["", "Iron Ball", "Ring Target", "Bright Powder"]),
+        "ability": st.sampled_from(
+            ["Lightning Rod", "Water Absorb", "Regenerator", "Dazzling", "No Guard", "Huge Power"]
+        ),
+        "item": st.sampled_from(["", "Iron Ball", "Ring Target", "Bright Powder", "Choice Scarf"]),
+        "evs": st.fixed_dictionaries({"spe": st.sampled_from([0, 252]), "def": st.sampled_from([0, 252])}),
         "teraType": st.sampled_from(["Ground", "Ghost", "Water"]),
     }
 )
 
 
 async def prompts_against(lead, bench, last):
-    own = [mon("Mew", "Splash", "Thunder", "Earthquake", "Aqua Jet")]
+    # It outruns them all, or the order of the moves would tell of their speed.
+    own = [mon("Mew", "Splash", "Thunder", "Earthquake", "Aqua Jet", level=100, evs={"spe": 252})]
     foes = [mon("Pelipper", "Belly Drum", gender="M", **lead), mon("Skarmory", gender="M", **bench), mon(last)]
     async with staged(own, foes, show_likely_sets=True) as game:
         seen = []
         for reply in ("Belly Drum", "switch Skarmory", "Splash"):
             await say(game, p1="Splash", p2=reply)
-            seen.append([*game.decisions()["p1"].prompts()])
+            seen.append(in_both_styles(game.decisions()["p1"]))
         return seen
 
 
@@ -88,6 +97,7 @@ def test_all_that_is_shown_of_the_foe_was_revealed_and_is_true(format, seed):
                 for seat, decision in decisions.items():
                     if truth := decisions.get(other(seat)):
                         check_view(decision, truth.view.team, public)
+                        check_view(replace(decision, templates=FULL), truth.view.team, public)
                 await step(game)
                 public += "\n".join(game.frame()["log"])
 
@@ -98,6 +108,13 @@ def check_view(decision, foes, public):
     view, text = decision.view, next(decision.prompts())[-1]["content"]
     # Psychic is a type as well as a move, and the abilities are deduced.
     known = to_id(f"{public} {view.request} Psychic Regenerator Zoroark Illusion")
+    # What is known may be described, in words that name other things. The seat's own hit points are exact.
+    for texts in view.dex.descriptions.values():
+        for name, description in texts.items():
+            if description and description in text and to_id(name) in known:
+                text = re.sub(rf"({re.escape(name)}(?: \(.*\))?): {re.escape(description)}", r"\1", text)
+    for own in view.request["side"]["pokemon"]:
+        text = text.replace(f"HP {own['condition'].split()[0]},", "")
     assert "sodium" not in text and not re.search(r"\d/\d", text)
     for line in view.recent:
         if line.kind in ("switch", "-damage", "-heal") and line.args[0].startswith(other(view.seat)):

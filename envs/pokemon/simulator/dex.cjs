@@ -53,12 +53,16 @@ function describeFormat(format) {
   const types = dex.types.names();
   const against = (type) => Object.fromEntries(types.map((t) => [t, MULTIPLIERS[dex.types.get(type).damageTaken[t] ?? 0]]));
   const names = (table) => Object.fromEntries(table.all().map(({ id, name }) => [id, name]));
+  // Each type of Hidden Power is a move with no text of its own.
+  const text = (one) => one.shortDesc || one.desc || (one.realMove ? dex.moves.get(one.realMove).shortDesc : "");
+  const texts = (table) => Object.fromEntries(table.all().map((one) => [one.name, text(one)]));
   return {
     moves: Object.fromEntries(dex.moves.all().map((move) => [dex.toID(move.name), describeMove(move)])),
     species,
     damage_taken: Object.fromEntries(types.map((type) => [type, against(type)])),
     items: names(dex.items),
     abilities: names(dex.abilities),
+    descriptions: { move: texts(dex.moves), item: texts(dex.items), ability: texts(dex.abilities) },
   };
 }
 
