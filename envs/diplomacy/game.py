@@ -11,6 +11,7 @@ from envs.core.prompts import Prompts
 from envs.core.seeds import derive_seed
 from envs.diplomacy.bots.searching import prices_of, values_around
 from envs.diplomacy.config import DiplomacyConfig
+from envs.diplomacy.deals.ledger import Ledger
 from envs.diplomacy.deals.measures import PressMeasures, Price
 from envs.diplomacy.decision import Orders, OrdersDecision
 from envs.diplomacy.memory import PHASES_KEPT, Given, Letter, Memory, Played
@@ -39,11 +40,17 @@ class Diplomacy:
         self._last_year = FIRST_YEAR + config.max_game_turns - 1
         self._phases_played = 0
         self._measures = PressMeasures(priced=config.prices_promises)
-        if config.bot_press == "mixed" and not self._memory.temperaments:
-            rng = random.Random(derive_seed(seed, "temperaments"))
-            self._memory.temperaments = {power: rng.choice(_TEMPERAMENTS) for power in POWERS}
+        if not config.negotiation_rounds:
+            self._memory.ledger = Ledger()
         # What the last step brought, for its frame.
         self._happened: Frame = {"results": {}}
+        self._temperaments: dict[str, str] = (
+            {} if config.bot_press == "silent" else dict.fromkeys(POWERS, config.bot_press)
+        )
+        if config.bot_press == "mixed":
+            rng = random.Random(derive_seed(seed, "temperaments"))
+            drawn = self._memory.temperaments or {power: rng.choice(_TEMPERAMENTS) for power in POWERS}
+            self._temperaments = self._memory.temperaments = self._happened["temperaments"] = drawn
 
     @property
     def turn(self) -> str:
@@ -101,7 +108,7 @@ class Diplomacy:
         return held + 1 if self._position.phase == "M" and held < self._config.negotiation_rounds else 0
 
     def _view(self, power: str) -> View:
-        memory, temper = self._memory, self._config.bot_press
+        memory = self._memory
         press = tuple(letter for letter in memory.press if letter.is_seen_by(power))
         notes = memory.notes.get(power, "")
         rejected = memory.rejected_press.get(power, ()) + memory.rejected.get(power, ())
@@ -116,7 +123,7 @@ class Diplomacy:
             memory.past,
             self._last_year,
             memory.ledger.seen_by(power),
-            {"silent": None, "mixed": memory.temperaments.get(power)}.get(temper, temper),
+            self._temperaments.get(power),
         )
 
     def _send(self, actions: Mapping[str, Press]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envs.core.game import Reading
 from envs.core.replies import Rejection, last_block, one_line
-from envs.diplomacy.deals.reading import BadTerms, TermsReader, split_terms
+from envs.diplomacy.deals.reading import BadTerms, TermsReader, begins_with_terms, split_terms
 from envs.diplomacy.deals.terms import Proposal
 from envs.diplomacy.decision import Question, spell_reply
 from envs.diplomacy.memory import EVERYONE
@@ -35,7 +35,7 @@ class Press:
     messages: tuple[tuple[str, str], ...]
     notes: str | None = None
     rejected: tuple[Rejection, ...] = ()
-    # The terms that go with a message, each with its recipient; and how many more could not be read.
+    # The terms that go with a message, each with its recipient; and the messages whose terms were refused.
     proposals: tuple[tuple[str, Proposal], ...] = ()
     terms_refused: int = 0
 
@@ -98,38 +98,30 @@ class _Draft:
             return _Why("not sent: it seems to hold a second message or notes; give each a line of its own")
         if self.messages.keys() & names:
             return _Why("one message a recipient in each round", is_fault=False)
-        said, brackets = split_terms(parts[2])
+        try:
+            said, acts = split_terms(parts[2])
+            self.proposals += [(name, self._read(name, *act)) for name in dict.fromkeys(names) for act in acts.items()]
+        except BadTerms as error:
+            said, acts = parts[2], {}
+            self.terms_refused += 1
+            self.refusals.append((line, _Why(f"sent as plain text, with no terms: {error}", is_fault=False)))
         text = one_line(said, limit + 2)
-        for name in dict.fromkeys(names):
-            has_terms = [self._take_terms(name, act, body) for act, body in brackets.items()]
-            if text or any(has_terms):
-                self.messages[name] = one_line(text, limit)
+        if text or acts:
+            self.messages.update(dict.fromkeys(names, one_line(text, limit)))
         return _Why(f"sent, but cut to {limit} characters", is_fault=False) if len(text) > limit else None
 
-    def _take_terms(self, recipient: str, act: str, body: str) -> bool:
-        view = self.view
-        try:
-            if recipient == EVERYONE:
-                raise BadTerms("terms go to one power")
-            proposal = TermsReader(view.position, view.ledger, view.power, recipient).read(act, body)
-        except BadTerms as error:
-            self.terms_refused += 1
-            self.refusals.append((f"[{act} {body}]", _Why(f"terms not sent to {recipient}: {error}", is_fault=False)))
-            return False
-        self.proposals.append((recipient, proposal))
-        return True
+    def _read(self, recipient: str, act: str, body: str) -> Proposal:
+        if recipient == EVERYONE:
+            raise BadTerms("terms go to one power")
+        return TermsReader(self.view.position, self.view.ledger, self.view.power, recipient).read(act, body)
 
 
 def _with_their_terms(lines: list[str]) -> list[str]:
     """Terms on a line of their own belong to the message above."""
     joined: list[str] = []
     for line in lines:
-        joined.append(f"{joined.pop().rstrip()} {line.strip()}" if joined and _is_only_terms(line) else line)
+        joined.append(f"{joined.pop().rstrip()} {line.strip()}" if joined and begins_with_terms(line) else line)
     return joined
-
-
-def _is_only_terms(line: str) -> bool:
-    return "[" in line and not (parts := split_terms(line))[0].strip() and bool(parts[1])
 
 
 def _whole_lines(answer: str, cut_off: bool) -> tuple[list[str], list[tuple[str, _Why]]]:

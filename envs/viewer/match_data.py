@@ -75,7 +75,7 @@ def _step(turn: str, picture: Picture, moves: Mapping[Seat, Move], calls: Sequen
         "markup": picture.markup,
         "press": _texts(frame.get("press"), "sender", "recipient", "text", "terms"),
         "deals": _texts(frame.get("deals"), "sender", "recipient", "kind", "terms") or [],
-        "promises": _texts(frame.get("promises"), "seat", "toward", "verdict", "terms", "gain", "loss") or [],
+        "promises": _texts(frame.get("promises"), "seat", "toward", "verdict", "terms", "orders", "gain", "loss") or [],
         "deeds": [
             {"seat": seat, "text": deed.text, "remark": deed.remark, "failed": deed.failed}
             for seat, deeds in picture.deeds.items()
@@ -87,7 +87,10 @@ def _step(turn: str, picture: Picture, moves: Mapping[Seat, Move], calls: Sequen
 
 
 def _texts(items: Sequence[Json] | None, *keys: str) -> list[Json] | None:
-    return None if items is None else [{key: str(item.get(key, "")) for key in keys} for item in items]
+    def text(value: object) -> str:
+        return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+    return None if items is None else [{key: text(item.get(key, "")) for key in keys} for item in items]
 
 
 def _reviews(end: End) -> list[Json]:

@@ -61,7 +61,7 @@ def verdicts(game):
         ),
         ("[OFFER DMZ BUR 3]", "[OFFER FRANCE AVOID BUR 3; GERMANY AVOID BUR 3]"),
         ("[OFFER GERMANY ORDER Munich supports Paris to Burgundy]", "[OFFER GERMANY ORDER A MUN S A PAR - BUR]"),
-        ("[PROMISE PEACE 4", "[PROMISE FRANCE PEACE 4]"),
+        ("[PROMISE PEACE 4].", "[PROMISE FRANCE PEACE 4]"),
         ("\n[PROMISE avoid the English Channel]", "[PROMISE FRANCE AVOID ENG 1]"),
         ("OFFER PEACE 1", "[OFFER PEACE 1]"),
     ],
@@ -84,18 +84,32 @@ def test_terms_are_read_as_meant_and_written_back(written, meant):
         ("[OFFER ITALY AVOID PIE]", "only you and GERMANY"),
         ("[OFFER PEACE with Italy 2]", "write PEACE 2"),
         ("[PROMISE YOU AVOID BUR]", "binds only you"),
-        ("[PROMISE I ORDER A PAR - MOS]", "terms not sent"),
-        ("[PROMISE I ORDER A MUN H]", "terms not sent"),
+        ("[PROMISE I ORDER A PAR - MOS]", "no terms"),
+        ("[PROMISE I ORDER A MUN H]", "no terms"),
         ("[PROMISE I ORDER A PAR H 2]", "this phase alone"),
         ("[PROMISE I ORDER A PAR - BUR in the fall]", "terms begin now"),
         ("[PROMISE I ORDER A PAR - BUR; I AVOID BUR]", "would break another"),
         ("[ACCEPT]", "no offer open"),
+        ("I reject your [OFFER PEACE 2].", "only mentioned"),
+        ("I won't [PROMISE PEACE 2]", "only mentioned"),
+        ("[OFFER PEACE 1]. Reply with [ACCEPT].", "put them last"),
+        ("[OFFER I AVOID BUR 2;", "put them last"),
+        ("[OFFER I AVOID BUR 2] [YOU AVOID BUR 2]", "put them last"),
+        ("[OFFER PEACE 1] or [OFFER I AVOID BUR]", "put them last"),
+        ("[OFFER YOU ORDER A MUN - SIL / I AVOID BUR]", "write PEACE 2"),
+        ("[OFFER YOU AVOID BUR 2 and I promise I avoid RUH 2]", "write PEACE 2"),
+        ("[PEACE 2]", "begin with PROMISE"),
+        ("PROMISE I will not attack you.", "no terms"),
         (f"[OFFER {'PEACE; ' * 99}]", "400 characters"),
     ],
 )
-def test_impossible_terms_are_refused_with_a_reason_and_the_text_still_goes(written, reason):
-    reading = read(f"GERMANY: Shall we? {written}")
-    assert (reading.action.messages, reading.action.proposals, reading.faults) == ((("GERMANY", "Shall we?"),), (), 0)
+def test_terms_in_doubt_are_refused_with_a_reason_and_the_message_goes_as_text(written, reason):
+    reading = read(f"GERMANY: {(text := f'Shall we? {written}')}")
+    assert (dict(reading.action.messages), reading.action.proposals, reading.faults) == (
+        {"GERMANY": text[:200].strip()},
+        (),
+        0,
+    )
     assert reason in reading.rejected[0].reason and reading.action.terms_refused == 1
 
 
@@ -247,9 +261,9 @@ async def test_the_measures_reach_evaluations_training_and_flatten_and_change_no
     expected = {
         "messages": 4,
         "silent_rounds": 0,
-        "terms_read": 4,
+        "terms_read": 2,
         "terms_refused": 2,
-        "promises_kept": 3,
+        "promises_kept": 1,
         "promises_broken": 1,
     }
     assert {name: metrics["results"]["all"][f"avg_{name}"] for name in expected} == expected
@@ -262,4 +276,4 @@ async def test_the_measures_reach_evaluations_training_and_flatten_and_change_no
     assert [each["avg_promises_broken"] for each in turnhall.flatten("eval", "seats")] == [0, 0, 1, 0, 0, 0, 0]
     await play(fake(reply=promising).entry(), use_wandb=True, **settings)
     logged = {name: value for row in wandb_run()[2] for name, value in row.items()}
-    assert logged["diplomacy_train/avg_promises_kept"] == logged["models/policy/avg_promises_kept"] == 3
+    assert logged["diplomacy_train/avg_promises_kept"] == logged["models/policy/avg_promises_kept"] == 1

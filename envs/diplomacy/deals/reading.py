@@ -15,15 +15,19 @@ _LONGEST = 400
 _MOST_TERMS = 10
 _MOST_BINDING = 24
 
-_ACT = r"(?:PROMISE|OFFER|ACCEPT)"
-_OPENS = rf"[\s*]{{0,4}}(?:I )?(?:COUNTER[- ]?)?(?={_ACT}(?:S|ED|D)?\b)"
-_PLAINLY = rf"(?=ACCEPT[.)]{{0,2}}(?:$|[;,] {_ACT})|(?:PROMISE|OFFER):? (?i:PEACE|I|YOU|WE)\b)"
-# In square brackets; or, with the first word in capitals, as the last sentence.
-_TERMS = re.compile(
-    rf"(?i:[*`]{{0,2}}\[{_OPENS}([^\[\]]*)(?:\][*`]{{0,2}}|$))"
-    rf"|(?:^ ?|(?<=[.!?] ))(?:(?i:terms): )?\(?{_PLAINLY}([^\[\]]*?)\)?$"
+_ACT = r"(PROMISE|OFFER|PROPOSE|ACCEPT)(?:S|ED|D)?\b"
+# Terms begin with a bracket; or with a sentence whose first word is an act, in capitals.
+_BRACKET_OPENS = re.compile(
+    rf"[*`]{{0,2}}\[[\s*]{{0,4}}(?:I )?(?:COUNTER[- ]?)?(?={_ACT}|PEACE \d|AVOID )", re.IGNORECASE
 )
-_NEXT_ACT = re.compile(rf"(?:^|(?:[;,.|]| AND) (?:AND )?(?:I )?)({_ACT})(?:S|ED|D)?\b", re.IGNORECASE)
+_PLAIN_ACT = r"ACCEPT(?:[.)]{0,2}$|[;,] [A-Z]{4})|(?:PROMISE|OFFER):? (?i:PEACE|I|YOU|WE)\b"
+_SENTENCE_OPENS = re.compile(rf"(?:^ ?|(?<=[.!?] ))(?:(?i:terms): )?\(?(?={_PLAIN_ACT})")
+_AFTER_A_BRACKET = re.compile(r"[\s*`.!,;+\"”]*(?:and )?")
+# After such a word, terms are being spoken of, and not put.
+_MENTIONS = re.compile(
+    r"\b(your|their|the|an?|my|with|write|say|reply|to|please|not|cannot|never|\w+n['’]t)\s*$", re.IGNORECASE
+)
+_NEXT_ACT = re.compile(rf"(?:^|[;,.|] (?:AND )?){_ACT}", re.IGNORECASE)
 _WHO = rf"(?:I|YOU|WE BOTH|WE|BOTH|{'|'.join(POWERS)})"
 _AVOID = r"(?:AVOIDS?|(?:KEEPS?|STAYS?) OUT OF|DMZ)"
 _BETWEEN_CLAUSES = re.compile(rf";|(?:,? AND|[,.&|]) (?=(?:{_WHO}|PEACE|{_AVOID}|ORDER)\b)")
@@ -41,13 +45,39 @@ class BadTerms(ValueError):
 
 
 def split_terms(message: str) -> tuple[str, dict[str, str]]:
-    """A message's free text, and what its brackets say under each act."""
+    """A message's free text, and what the terms that end it say under each act."""
+    if first := _BRACKET_OPENS.search(message):
+        runs = list(_bracketed(message, first.start()))
+    elif first := _SENTENCE_OPENS.search(message):
+        runs = [message[first.end() :].rstrip(".) ")]
+    else:
+        return message, {}
+    text = message[: first.start()]
+    if _MENTIONS.search(text[-20:]):
+        raise BadTerms("they seem to be only mentioned; end the sentence before the bracket")
     bodies: dict[str, list[str]] = {}
-    for match in _TERMS.finditer(message):
-        _, *pieces = _NEXT_ACT.split(match[1] or match[2])
+    for run in runs:
+        before, *pieces = _NEXT_ACT.split(run)
+        if before:
+            raise BadTerms("begin with PROMISE, OFFER or ACCEPT")
         for act, body in zip(pieces[::2], pieces[1::2], strict=True):
-            bodies.setdefault(act.upper(), []).append(body.strip(" :*"))
-    return _TERMS.sub(" ", message), {act: "; ".join(filter(None, own)) for act, own in bodies.items()}
+            bodies.setdefault(act.upper().replace("PROPOSE", "OFFER"), []).append(body.strip(" :*"))
+    return text, {act: "; ".join(filter(None, own)) for act, own in bodies.items()}
+
+
+def begins_with_terms(line: str) -> bool:
+    return bool(_BRACKET_OPENS.match(line.lstrip()))
+
+
+def _bracketed(message: str, at: int) -> Iterator[str]:
+    """What stands in each pair of brackets from there on. Any other words could take them back, and so are refused."""
+    while at < len(message):
+        opens = _BRACKET_OPENS.match(message, at)
+        if not opens or (closes := message.find("]", at)) < 0:
+            raise BadTerms("put them last in the message, in brackets that close on the same line")
+        yield message[opens.end() : closes]
+        gap = _AFTER_A_BRACKET.match(message, closes + 1)
+        at = gap.end() if gap else closes + 1
 
 
 @dataclass(frozen=True)
@@ -125,6 +155,8 @@ class TermsReader:
 
     def _orders(self, text: str, bound: tuple[str, ...]) -> list[Term]:
         """Where nobody is named, they bind whichever party has the units."""
+        if re.search(rf"\b(PEACE|{_AVOID}|{_ACT})", text):
+            raise BadTerms(_FORMS)
         if any(number not in ("1", "ONE") for number in _DURATION.findall(text)):
             raise BadTerms("an ORDER is for this phase alone")
         readings = {power: read_orders(f"<orders>{text}</orders>", self.position, power) for power in bound}

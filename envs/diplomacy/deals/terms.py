@@ -24,6 +24,10 @@ class Term(NamedTuple):
     def parties(self) -> frozenset[str]:
         return frozenset((self.power, self.toward))
 
+    def returned(self) -> "Term":
+        """The same, owed the other way."""
+        return self._replace(power=self.toward, toward=self.power)
+
     def barred(self, position: Position) -> set[str]:
         """The provinces that it keeps its power out of."""
         if self.kind == "PEACE":
@@ -61,7 +65,7 @@ def spell(terms: Collection[Term], names: Mapping[str, str] | None = None) -> st
     """Terms between two powers. Peace that both owe is said once."""
     clauses = []
     for term in terms:
-        is_mutual = term.kind == "PEACE" and term._replace(power=term.toward, toward=term.power) in terms
+        is_mutual = term.kind == "PEACE" and term.returned() in terms
         who = "" if is_mutual else (names or {}).get(term.power, term.power)
         words = (who, term.kind, term.subject, "" if term.kind == "ORDER" else str(term.phases))
         clauses.append(" ".join(filter(None, words)))

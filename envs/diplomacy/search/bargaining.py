@@ -96,32 +96,28 @@ class Bargainer:
         return any(REACH[unit].keys() & term.barred(position) for term in terms for unit in position.units[term.power])
 
     def _would_accept(self, offer: Deal, terms: tuple[Term, ...]) -> bool:
-        """Only this phase is priced, so it is never bound for longer than the other side."""
-        ours, theirs = (_longest(offer.terms, power) for power in (self.power, offer.sender))
+        """Only this phase is priced, so all that it owes beyond a mutual peace must end with it, and pay for itself."""
+        pact = tuple(term for term in offer.terms if term.kind == "PEACE" and term.returned() in offer.terms)
+        if asked := [term for term in offer.terms if term.power == self.power and term not in pact]:
+            gain = self._worth(terms + offer.terms) - self._worth(terms + pact)
+            if gain < _LEAST_GAIN or any(term.phases > 1 for term in asked):
+                return False
         may_bind = [term for each in self.ledger.offers if each.sender == self.power for term in each.terms]
         owed = [term for term in (*terms, *may_bind, *offer.terms) if term.power == self.power]
-        return (
-            ours <= theirs
-            and not any(clashes(owed, self.situation.position))
-            and self._gains_by(offer.terms, offer.sender, terms)
-        )
+        return not any(clashes(owed, self.situation.position)) and self._gains_by(offer.terms, offer.sender, terms)
 
     def _gains_by(self, new: tuple[Term, ...], other: str, terms: tuple[Term, ...]) -> bool:
         gain = self._worth(terms + new) - self._worth(terms)
-        peaceful = [term.phases for term in new if term.kind == "PEACE"]
-        if len({term.power for term in new if term.kind == "PEACE"}) == 2 and self._could_make_peace(other):
+        peaceful = [term.phases for term in new if term.kind == "PEACE" and term.returned() in new]
+        if peaceful and self._could_make_peace(other):
             gain += _PEACE_DIVIDEND * min(PEACE_PHASES, *peaceful)
-        return gain >= _LEAST_GAIN * _longest(new, self.power)
+        return gain >= _LEAST_GAIN * max((term.phases for term in new if term.power == self.power), default=0)
 
     def _worth(self, terms: tuple[Term, ...]) -> float:
         return _worth(self.situation, self.power, self.effort, self._stance(terms))
 
     def _stance(self, terms: tuple[Term, ...]) -> Stance:
         return Stance(frozenset(terms), self._foes[-1] if self._foes else None)
-
-
-def _longest(terms: Iterable[Term], power: str) -> int:
-    return max((term.phases for term in terms if term.power == power), default=0)
 
 
 @lru_cache(maxsize=1024)

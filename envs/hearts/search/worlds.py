@@ -34,7 +34,7 @@ def shares_of(position: Position) -> tuple[Share, ...] | None:
 
 
 def _possible(position: Position, seat: int) -> int:
-    """The cards that a seat could hold. Only this trick tells, since a view does not say who played a taken card."""
+    """The cards that a seat could hold. Only the voids that this trick shows are heeded."""
     card, possible = position.trick[seat], position.unseen
     if not card:
         return possible

@@ -43,9 +43,9 @@ function dealsCard({ deals, promises }) {
   const line = (who, label, terms, more) => html("div", {}, html("b", {}, who), " ", label, " ", html("code", {}, terms), more);
   const made = ({ sender, recipient, kind, terms }) =>
     kind === "promise" ? line(`${sender} → ${recipient}`, tag("promised"), terms) : line(`${sender} and ${recipient}`, tag("agreed"), terms);
-  const judged = ({ seat, toward, verdict, terms, gain, loss }) => {
-    const price = verdict === "broken" && gain && ` It gained ${brief(Number(gain))}, and ${toward} lost ${brief(Number(loss))}.`;
-    return line(`${seat} → ${toward}`, tag(verdict, verdict === "kept" ? "good" : "bad"), terms, price);
+  const judged = ({ seat, toward, verdict, terms, orders, gain, loss }) => {
+    const price = verdict === "broken" && gain && ` (${signed(Number(gain))} for it, ${signed(-loss)} for ${toward})`;
+    return line(`${seat} → ${toward}`, tag(verdict, verdict === "kept" ? "good" : "bad"), terms, [orders && ` by ${orders}`, price]);
   };
   const failuresFirst = promises.toSorted((a, b) => (a.verdict === "kept") - (b.verdict === "kept"));
   return deals.length + promises.length > 0 && card("deals", "Deals", deals.map(made), failuresFirst.map(judged));
