@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from proxy.front.chat import Completion
+from proxy.front.dialect import Completion
 from proxy.front.server import Front
 
 CALLS = 2000
@@ -29,7 +29,7 @@ class InstantGuest:
         return []
 
     async def complete(self, request):
-        return Completion(request.chat()[0]["content"][:400], None, "stop", 2000, 100), lambda: None
+        return Completion(request.messages[0]["content"][:400], None, "stop", 2000, 100), lambda: None
 
 
 async def main():

@@ -5,12 +5,12 @@ import inspect
 import logging
 import operator
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
-from proxy.calls import Caller, Finish, Message, Reply, Request, Served, exact_reply
+from proxy.calls import Caller, Finish, Message, Reply, Request, Served, exact_reply, tools_on_the_wire
 from proxy.errors import CallableFailed, Misaligned, SetupError
-from proxy.tokens.template import ChatTemplate, escaped
+from proxy.tokens.template import ChatTemplate, escape, escaped, with_texts
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ class Ask:
     match_id: str
     # False for an opponent's seat, whose replies give no rows.
     trained: bool
+    # A harness's tools, as a chat template takes them. `ids` already hold them.
+    tools: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,11 @@ class CallableSampler:
             messages=escaped(request.messages),
             ids=list(request.ids) or None,
             max_tokens=request.max_tokens,
-            stop_ids=list(self._template.stop_ids if self._template else ()),
+            stop_ids=list(request.stop_ids or (self._template.stop_ids if self._template else ())),
             seed=request.seed,
             match_id=caller.match_id,
             trained=caller.trained,
+            tools=with_texts(tools_on_the_wire(request.tools), escape),
         )
         await self._gather_asks()
         place = f"for {ask.seat} at {ask.turn}"

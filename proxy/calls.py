@@ -1,21 +1,43 @@
 """What goes to an endpoint and what comes back."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, NotRequired, Protocol
 
 from pydantic import JsonValue
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from proxy.endpoint import Sampling
 from proxy.errors import Aborted, Failed, Filtered, LimitLowered, Misaligned
 
 
+class ToolCall(TypedDict):
+    """A model's call to a tool."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
 class Message(TypedDict):
-    """One chat message."""
+    """One chat message. Only a harness's have more than a role and a content."""
 
     role: str
     content: str
+    # Who speaks; in a tool's result, that tool.
+    name: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+
+
+class Tool(NamedTuple):
+    """A function that a model may call. `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
 
 
 Messages = Sequence[Message]
@@ -52,6 +74,8 @@ class Request:
     stop_ids: Sequence[int] = ()
     messages: Messages = ()
     template_kwargs: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Where it is sampled by ids, those already hold them.
+    tools: Sequence[Tool] = ()
     # Further fields for the body of a chat request.
     extra: Mapping[str, JsonValue] = field(default_factory=dict)
     # Only requests with the same salt may share a server's prefix cache.
@@ -59,6 +83,11 @@ class Request:
     # Where in its match the prompt stands. No server is told.
     turn: str = ""
     row: int = 0
+
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """The JSON schema that a token route is to hold the reply to. With tools it has none, or none could be called."""
+        return None if self.tools else schema_in(self.extra.get("response_format"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +105,8 @@ class Reply:
     weight_versions: Sequence[str] = ()
     # How many of `prompt_tokens` a host bills as cached.
     cached_tokens: int = 0
+    # Those that the server has read from the reply: each a name, and its arguments as JSON.
+    tool_calls: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +159,48 @@ class Sampler(Protocol):
 
     async def call(self, request: Request, caller: Caller) -> Served:
         """Draw one reply. Raises PromptTooLong; or GaveUp or CapReached, where there is to be no reply."""
+
+
+def schema_in(response_format: object) -> dict[str, Any] | None:
+    """The JSON schema that a chat request's `response_format` asks for, if any."""
+    if not isinstance(response_format, dict) or response_format.get("type") not in ("json_schema", "json_object"):
+        return None
+    named = response_format.get("json_schema")
+    schema = named.get("schema") if isinstance(named, dict) else None
+    return schema if isinstance(schema, dict) else {"type": "object"}
+
+
+def arguments_of(written: object) -> dict[str, Any]:
+    """A call's arguments, from an object or its JSON. Raises ValueError for what a record could not hold."""
+    arguments = from_json(written if isinstance(written, str) else json.dumps(written), allow_inf_nan=False)
+    if not isinstance(arguments, dict):
+        raise ValueError("its arguments are no JSON object")
+    json.dumps(arguments, allow_nan=False)  # 1e999 is read as infinity.
+    return arguments
+
+
+def tools_on_the_wire(tools: Sequence[Tool]) -> list[dict[str, Any]]:
+    """As chat templates and the chat API take them."""
+    no_arguments = {"type": "object", "properties": {}}
+    return [
+        {"type": "function", "function": tool._asdict() | {"parameters": tool.parameters or no_arguments}}
+        for tool in tools
+    ]
+
+
+def calls_on_the_wire(calls: Sequence[ToolCall], *, as_json: bool = True) -> list[dict[str, Any]]:
+    """Likewise. The API has the arguments as JSON, and a template as they are."""
+    return [
+        {
+            "id": call["id"],
+            "type": "function",
+            "function": {
+                "name": call["name"],
+                "arguments": json.dumps(call["arguments"]) if as_json else call["arguments"],
+            },
+        }
+        for call in calls
+    ]
 
 
 def read_finish(reason: str | None, limit: int | None = None, prompt_tokens: int = 0, sampled: int = 0) -> Finish:

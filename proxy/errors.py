@@ -103,6 +103,10 @@ class CapReached(Exception):
     """The spending cap allows no new call. The match stops, and can go on later."""
 
 
+class NoTools(SetupError):
+    """A request has tools, and the model's chat template cannot take them."""
+
+
 class GaveUp(Billed):
     """Attempts or patience ran out, which makes the match void."""
 

@@ -2,47 +2,40 @@
 
 import asyncio
 import itertools
+import json
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config
+from envs.core.driven_answer import Answer, answer_of, thinks, with_tool_calls
 from envs.core.game import Seat, Standing
 from envs.core.players import call_of
 from envs.core.record import Call, Move, Start, Step
 from envs.core.recorder import Recorder
 from envs.core.seeds import sampling_seed
 from envs.core.shared_calls import SharedCalls
-from proxy.calls import Messages, Request
+from proxy.calls import Message, Messages, Request, Tool, schema_in
 from proxy.errors import SetupError
 from proxy.tokens.chat import Model
-from proxy.tokens.conversations import Conversations, Draft
-from proxy.tokens.thinking import THINK
+from proxy.tokens.conversations import Conversations
 
 # Plays one match to its standings. Raises GaveUp to make it void.
 Driver = Callable[["DrivenMatch"], Coroutine[Any, Any, Mapping[Seat, Standing]]]
 
 
 @dataclass(frozen=True)
-class Answer:
-    """A reply that is not in the record until the driver says that it was `delivered`."""
-
-    call: Call
-    # The reply less any thinking.
-    text: str
-    thinking: str | None
-    draft: Draft | None = None
-
-
-@dataclass(frozen=True)
 class RequestOptions:
-    """What a request asked for. An opponent heeds it where its own entry is silent; the policy never does."""
+    """What a request asked for. An opponent heeds it where its own entry is silent; the policy only its tools and form."""
 
     max_tokens: int | None
     sampling: Mapping[str, float]
     extra: Mapping[str, Any]
+    tools: Sequence[Tool] = ()
+    # Whether even a trained seat is held to the `response_format`. In an evaluation it always is.
+    constrains_training: bool = False
 
 
 class DrivenMatch:
@@ -81,18 +74,26 @@ class DrivenMatch:
             self._conversations[seat] = Conversations(self._models[name], setup.caller(seat), grow=grow)
         chats = self._conversations[seat]
         seed = sampling_seed(*setup.seed_parts(seat, self._asked[seat]))
-        request = Request(chats.model.max_reply_tokens, chats.model.sampling, seed, turn=f"call {self._asked[seat]}")
+        model, form = chats.model, options.extra.get("response_format")
+        request = Request(
+            model.max_reply_tokens, model.sampling, seed, turn=f"call {self._asked[seat]}", tools=options.tools
+        )
+        if is_policy or model.by_ids:
+            messages = _with_schema_shown(messages, form)
         failed_before = chats.caller.failed_attempts
 
         async def sample() -> Call:
-            draft = await chats.draft(messages, _heeding(request, options), options.extra)
-            return _up_to_stop(call_of(draft.exchange, seat, "", name, trained=False), options.extra.get("stop"))
+            draft = await chats.draft(messages, _heeding(request, options), _fit_for(model, options.extra))
+            call = _up_to_stop(call_of(draft.exchange, seat, "", name, trained=False), options.extra.get("stop"))
+            return with_tool_calls(call, draft, model, options.extra)
 
         try:
-            if is_policy:
-                draft = await chats.draft(messages, request, {})
-                return self._answer(call_of(draft.exchange, seat, "", name, trained=True), draft)
-            return self._answer(await self._shared.ask(seed, [messages, vars(options)], sample))
+            if not is_policy:
+                return answer_of(await self._shared.ask(seed, [messages, vars(options)], sample), model)
+            is_held = form and (setup.purpose == "eval" or options.constrains_training)
+            draft = await chats.draft(messages, request, _fit_for(model, {"response_format": form} if is_held else {}))
+            call = call_of(draft.exchange, seat, "", name, trained=True)
+            return answer_of(with_tool_calls(call, draft, model, options.extra), model, draft)
         except asyncio.CancelledError:
             if chats.caller.failed_attempts > failed_before or chats.model.sampler.is_stalled:
                 self.outwaited = self.outwaited or name
@@ -102,26 +103,23 @@ class DrivenMatch:
         """Record an answer that has reached its asker, as a call and a step."""
         call, turn = answer.call, f"call {next(self._turns)}"
         if answer.draft:
-            draft = self._conversations[call.seat].keep(answer.draft, answer.text)
-            call = call_of(draft.exchange, call.seat, turn, call.model, trained=True)
+            draft = self._conversations[call.seat].keep(answer.draft, answer.message)
+            placed = call_of(draft.exchange, call.seat, turn, call.model, trained=True)
             # The earlier messages stand in the row's earlier calls, and repeating them would square a record's size.
-            call = call.model_copy(update={"messages": call.messages[-draft.added :], "added": draft.added})
+            new = {
+                "messages": call.messages[-draft.added :],
+                "added": draft.added,
+                "row": placed.row,
+                "tokens": placed.tokens,
+            }
+            call = call.model_copy(update=new | ({"tools": None} if draft.added < len(call.messages) else {}))
         self._recorder.add(call.model_copy(update={"turn": turn}))
-        move = Move(action=answer.text, parts=0, faults=0, rejected=())
-        self._recorder.add(Step(turn=turn, moves={call.seat: move}, frame={"text": f"{call.seat}: {answer.text}"}))
-
-    def _answer(self, call: Call, draft: Draft | None = None) -> Answer:
-        """A call as an answer, less its thinking.
-
-        `<think>` is set apart only where the model thinks in it: otherwise such tags are the asker's own format.
-        """
-        model = self._models[call.model]
-        always = model.family.markers == THINK and model.family.lacks_switch
-        thinks = always or call.thinking_opened or bool(model.family.variables.get("enable_thinking"))
-        text = model.answer_in(call.reply, opened=call.thinking_opened, think_tags=thinks)
-        if text == call.reply:
-            return Answer(call, text, call.reasoning, draft)
-        return Answer(call, text.lstrip(), "".join(call.reply.rsplit(text, 1)).strip() if text else call.reply, draft)
+        calls = [
+            f"{each['name']}({json.dumps(each['arguments'], ensure_ascii=False)})" for each in call.tool_calls or ()
+        ]
+        said = "\n".join(filter(None, [answer.text, *calls]))
+        move = Move(action=said, parts=0, faults=0, rejected=())
+        self._recorder.add(Step(turn=turn, moves={call.seat: move}, frame={"text": f"{call.seat}: {said}"}))
 
     def _player(self, seat: Seat) -> str:
         """The name of a seat's player.
@@ -138,6 +136,22 @@ class DrivenMatch:
             )
         listed = len(setup.players) - len(setup.policy_seats)
         return seating.setdefault(seat, setup.opponents[(listed + len(seating)) % len(setup.opponents)])
+
+
+def _with_schema_shown(messages: Messages, response_format: object) -> Messages:
+    """The messages with a reply's schema at the end of the system message, since no template has a place for one."""
+    if not (isinstance(response_format, dict) and "json_schema" in response_format):
+        return messages
+    rule = f"Your final reply must be JSON that fits this schema:\n{json.dumps(schema_in(response_format), ensure_ascii=False)}"
+    if messages[0]["role"] != "system":
+        return [Message(role="system", content=rule), *messages]
+    return [{**messages[0], "content": f"{messages[0]['content']}\n\n{rule}"}, *messages[1:]]
+
+
+def _fit_for(model: Model, extra: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A token route would hold the model to a schema from its first token, and so leave it no room to think."""
+    has_no_room = model.by_ids and (thinks(model) or model.family.starts_thinking)
+    return {name: value for name, value in extra.items() if not (has_no_room and name == "response_format")}
 
 
 def _up_to_stop(call: Call, stop: str | list[str] | None) -> Call:

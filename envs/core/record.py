@@ -18,7 +18,7 @@ from pydantic import (
 
 from envs.core.game import Frame, Seat, Snapshot
 from envs.core.replies import Rejection
-from proxy.calls import Caller, Finish, Message
+from proxy.calls import Caller, Finish, Message, ToolCall
 from proxy.errors import SetupError
 
 RECORD_FORMAT = "turnhall.record"
@@ -109,7 +109,7 @@ class Tokens(Stored):
     logprobs: list[float]
 
 
-class Call(Stored):
+class Call(Grown):
     """A record's line for one call to a model: the prompt, the reply and what it cost."""
 
     kind: Literal["call"] = "call"
@@ -141,6 +141,12 @@ class Call(Stored):
     weight_versions: list[str] = Field(default_factory=list)
     # The ids and logprobs, for the policy's seats alone.
     tokens: Tokens | None = None
+    # Where a harness offered tools: those, in a row's first call; and the calls that it was sent.
+    tools: list[dict[str, Any]] | None = None
+    tool_calls: list[ToolCall] | None = None
+    malformed_tool_call: bool = False
+
+    later_fields = ("tools", "tool_calls", "malformed_tool_call")
 
     @property
     def length(self) -> float:

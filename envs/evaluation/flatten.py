@@ -1,5 +1,6 @@
 """Records as flat dicts, which pandas, polars and csv take as they are."""
 
+import json
 import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from proxy.errors import SetupError
 Flat = dict[str, Any]
 
 _OF_A_MATCH = {"game", "purpose", "cohort_id", "index", "attempt", "seed", "lineup"}
-_NOT_OF_A_CALL = {"kind", "messages", "added", "tokens"}
+_NOT_OF_A_CALL = {"kind", "messages", "added", "tokens", "tools"}
 
 
 def flatten(path: str | Path, kind: str = "matches") -> list[Flat]:
@@ -55,6 +56,7 @@ def _seats(record: Record) -> Iterator[Flat]:
 def _calls(record: Record) -> Iterator[Flat]:
     for call in record.calls:
         texts = {"prompt": call.messages[-1]["content"], "weight_versions": ",".join(call.weight_versions)}
+        texts |= {"tool_calls": json.dumps(call.tool_calls)} if call.tool_calls else {}
         yield call.model_dump(exclude=_NOT_OF_A_CALL) | texts | {"retry_causes": "; ".join(call.retry_causes)}
 
 

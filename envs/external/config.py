@@ -28,6 +28,10 @@ class ExternalConfig(EnvConfig):
     """Every seat, in the order that opponent_models fills them. Unset: in the order of their first calls."""
     scorer: str | None = Field(None, pattern=r"^[\w.]+:\w+$")
     """my_module:function, which takes a match's folder and returns seat to score. Unset: read TURNHALL_RESULT."""
+    anthropic: bool = False
+    """Also point the harness's ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY at us. Unset: those calls go where they did."""
+    constrain_training: bool = False
+    """Hold trained seats to a request's response schema in training too. Their logprobs may then mislead a trainer."""
     match_timeout: float = Field(3600, gt=0)
     """Seconds that a harness may run before its match is void."""
     harness_dir: UserPath = Path("harness_runs")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable
@@ -12,30 +13,31 @@ from typing import Any
 from envs.core.driven_match import DrivenMatch, Driver, RequestOptions
 from envs.core.game import Seat, Standing
 from envs.external.config import ExternalConfig
-from envs.external.process import OUTPUT, arguments_for, environment_for, running
+from envs.external.process import OUTPUT, arguments_for, end_of_output, environment_for, reaper, running
 from envs.external.scores import RESULT, read_scores, standings_of
-from proxy.errors import GaveUp, PromptTooLong, SetupError, TemplateRefused
-from proxy.front.chat import ApiError, ChatRequest, Completion
+from proxy.errors import GaveUp, NoTools, PromptTooLong, SetupError, TemplateRefused
+from proxy.front.dialect import OVERFLOW, ApiError, Asked, Completion
 from proxy.front.server import Front
 
 log = logging.getLogger(__name__)
 
-_SAMPLING = {"temperature", "top_p", "presence_penalty", "frequency_penalty"}
-_CONSTRAINTS = {"stop", "response_format", "logit_bias"}
-_LIMITS = {"max_tokens", "max_completion_tokens"}
+_MOST_REFUSALS_SHOWN = 5
+_MATCH_KEY = re.compile(r"sk-match-[\w-]+")
 
 
 @asynccontextmanager
 async def open_driver() -> AsyncIterator[Driver]:
     async with Front() as front:
-        yield Harnesses(front).play
+        with reaper() as tell_reaper:
+            yield Harnesses(front, tell_reaper).play
 
 
 class Harnesses:
     """The driver of a run's matches: it runs a harness for each, and holds what they share, such as the front."""
 
-    def __init__(self, front: Front) -> None:
+    def __init__(self, front: Front, tell_reaper: Callable[[int], None]) -> None:
         self._front = front
+        self._tell_reaper = tell_reaper
         self._ever_called: set[Seat] = set()
         self._said: set[str] = set()
 
@@ -54,6 +56,9 @@ class Harnesses:
             scores = await asyncio.to_thread(read_scores, folder, env.scorer, match.setup.policy_seats)
         except (GaveUp, SetupError) as error:
             keep = True
+            refused = "".join(f"\n  A request of its was refused: {reason}" for reason in calls.refusals)
+            if why := refused + _MATCH_KEY.sub("[key]", end_of_output(folder)):
+                log.warning("The harness of %s ended so:%s", match.setup.match_id, why)
             error.args = (f"{str(error).rstrip('.')}. The harness's output is in {folder / OUTPUT}",)
             raise
         finally:
@@ -71,8 +76,11 @@ class Harnesses:
                 env.command, {"seed": seed, "base_url": url, "api_key": key, "dir": str(folder), "cwd": str(Path.cwd())}
             )
             variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": key, "TURNHALL_SEED": seed}
+            if env.anthropic:  # LiteLLM knows the address by the second name.
+                variables |= dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"), url.removesuffix("/v1"))
+                variables["ANTHROPIC_API_KEY"] = key
             environment = environment_for(match.config, variables | {"TURNHALL_RESULT": str(folder / RESULT)})
-            async with running(arguments, folder, environment) as process:
+            async with running(arguments, folder, environment, self._tell_reaper) as process:
                 endings: list[asyncio.Future[Any]] = [asyncio.create_task(process.wait()), calls.failed]
                 ended, _ = await asyncio.wait(endings, timeout=env.match_timeout, return_when=asyncio.FIRST_COMPLETED)
         if calls.failed.done():
@@ -88,8 +96,8 @@ class Harnesses:
         for seat in match.setup.policy_seats:
             if seat not in match.seats_asked:
                 seen = ", ".join(match.seats_asked[:20]) or "none, so check that it uses OPENAI_BASE_URL"
-                if calls.last_refusal:
-                    seen = f"{', '.join(match.seats_asked[:20]) or 'none'}. A request was refused: {calls.last_refusal}"
+                if calls.refusals:
+                    seen = f"{', '.join(match.seats_asked[:20]) or 'none'}. A request was refused: {calls.refusals[-1]}"
                 # A seat that other matches have called is no misspelling, and must not end a run of days.
                 # A worker may be new and have seen none, so there the first cohort alone decides.
                 known = seat in self._ever_called or (match.config.env.workers and match.setup.cohort)
@@ -112,29 +120,29 @@ class _HarnessCalls:
     def __init__(self, match: DrivenMatch, harnesses: Harnesses) -> None:
         self._match = match
         self._harnesses = harnesses
-        self.counts = dict.fromkeys(("prompts_too_long", "calls_refused", "calls_abandoned"), 0.0)
-        self.last_refusal = ""
+        self.counts = dict.fromkeys(
+            ("prompts_too_long", "calls_refused", "calls_abandoned", "tool_calls", "malformed_tool_calls"), 0.0
+        )
+        self.refusals: list[str] = []
         # Set when our side fails a call. The match is then over, whatever the harness makes of the error.
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
 
     def models(self) -> list[str]:
         return list(dict.fromkeys([*self._match.setup.players, *self._match.seats_asked]))
 
-    async def complete(self, request: ChatRequest) -> tuple[Completion, Callable[[], None]]:
-        seat, given = request.model, request.model_dump(include=_SAMPLING | _CONSTRAINTS | _LIMITS, exclude_none=True)
-        if given and seat in self._match.setup.policy_seats:
-            self._harnesses.say_once(
-                "overridden",
-                logging.INFO,
-                f"The harness asks for {', '.join(given)}. For trained seats, our sampling and max_reply_tokens win.",
-            )
+    async def complete(self, request: Asked) -> tuple[Completion, Callable[[], None]]:
+        match, seat = self._match, request.model
         options = RequestOptions(
-            request.max_completion_tokens or request.max_tokens,
-            {name: value for name, value in given.items() if name in _SAMPLING},
-            {name: value for name, value in given.items() if name in _CONSTRAINTS},
+            request.max_tokens,
+            request.sampling,
+            request.constraints,
+            request.tools,
+            match.config.env.constrain_training,
         )
+        if seat in match.setup.policy_seats:
+            self._say_what_is_overridden(request)
         try:
-            answer = await self._match.ask(seat, request.chat(), options)
+            answer = await match.ask(seat, request.messages, options)
         except asyncio.CancelledError:
             if self._match.outwaited:
                 self._fail(GaveUp(f"the harness gave up a call while {self._match.outwaited} was failing or down"))
@@ -145,7 +153,10 @@ class _HarnessCalls:
             raise
         except PromptTooLong as error:
             self._count("prompts_too_long", "A harness's prompt did not fit, and was refused. Raise max_token_length.")
-            raise ApiError(400, str(error), param="messages", code="context_length_exceeded") from None
+            raise ApiError(400, str(error), param="messages", code=OVERFLOW) from None
+        except NoTools as error:
+            self.refused(refusal := ApiError(400, str(error), param="tools", code="unsupported_parameter"))
+            raise refusal from None
         except TemplateRefused as error:
             refusal = ApiError(
                 400, f"The model's chat template refuses these messages: {error.__cause__}", param="messages"
@@ -159,14 +170,26 @@ class _HarnessCalls:
         def delivered() -> None:
             try:
                 self._match.delivered(answer)
+                self.counts["tool_calls"] += len(call.tool_calls or ())
+                self.counts["malformed_tool_calls"] += call.malformed_tool_call
             except Exception as error:  # A reply that was sent but not recorded would leave a hole in its row.
                 self._fail(error)
 
         call = answer.call
-        return Completion(answer.text, answer.thinking, call.finish, call.prompt_tokens, call.reply_tokens), delivered
+        counts = call.prompt_tokens, call.reply_tokens
+        return Completion(answer.text, answer.thinking, call.finish, *counts, call.tool_calls or ()), delivered
+
+    def _say_what_is_overridden(self, request: Asked) -> None:
+        say = self._harnesses.say_once
+        if given := [*request.sampling, *request.constraints, *["max_tokens"] * bool(request.max_tokens)]:
+            wins = "For trained seats, our sampling and max_reply_tokens win."
+            say("overridden", logging.INFO, f"The harness asks for {', '.join(given)}. {wins}")
+        if "response_format" in request.constraints and self._match.config.env.constrain_training:
+            risk = "so the server's logprobs may differ from a trainer's, which knows nothing of that"
+            say("constrained", logging.WARNING, f"constrain_training holds the policy to a schema, {risk}.")
 
     def refused(self, error: ApiError) -> None:
-        self.last_refusal = str(error)
+        self.refusals = [*dict.fromkeys([*self.refusals, str(error)])][-_MOST_REFUSALS_SHOWN:]
         self._count("calls_refused", f"A harness's request was refused: {error}")
 
     def _count(self, name: str, warning: str) -> None:

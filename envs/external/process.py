@@ -5,13 +5,14 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from envs.core.config.schema import Config
-from envs.core.tasks import ON_ABRUPT_EXIT
 from envs.rollout_server.headers import TOKEN_VARIABLE
 from proxy.errors import SetupError
 
@@ -23,7 +24,9 @@ _ROUTES_CALLS = re.compile(
     r"OPENAI_(\w+_)?(KEYS?|TOKEN|SECRET|URL|BASE|HOST|ENDPOINT|PROXY|HEADERS|ORG_ID|ORGANIZATION|PROJECT(_ID)?)"
     r"|OPENAI_API_(TYPE|VERSION)"
 )
+_ROUTES_ANTHROPIC = re.compile(r"ANTHROPIC_(AUTH_TOKEN|CUSTOM_HEADERS)")
 _GRACE_SECONDS = 2
+_TAIL_BYTES, _TAIL_LINES = 4000, 20
 # Shorter keys are placeholders such as "x", which half the environment would match.
 _SHORTEST_REAL_KEY = 8
 
@@ -67,13 +70,45 @@ def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, st
         and not any(key in value if len(key) >= _SHORTEST_REAL_KEY else key and key == value for key in keys)
     }
     bypass = ",".join(filter(None, [inherited.get("no_proxy") or inherited.get("NO_PROXY"), "127.0.0.1"]))
+    inherited = {
+        name: value
+        for name, value in inherited.items()
+        if not ("ANTHROPIC_API_KEY" in own and _ROUTES_ANTHROPIC.match(name))
+    }
+    # OpenAI's Agents SDK would upload every conversation to OpenAI.
+    inherited.setdefault("OPENAI_AGENTS_DISABLE_TRACING", "1")
     # Unbuffered, or a Python harness that is killed leaves an empty log.
     return {**inherited, "PYTHONUNBUFFERED": "1", "NO_PROXY": bypass, "no_proxy": bypass, **own}
 
 
+def end_of_output(folder: Path) -> str:
+    """The last lines that a harness wrote, each marked as its own and with nothing that a terminal would obey."""
+    try:
+        with (folder / OUTPUT).open("rb") as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = output.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
+    except OSError:
+        return ""
+    return "".join(f"\n  | {''.join(char if char.isprintable() else ' ' for char in line)}" for line in lines)
+
+
+@contextmanager
+def reaper() -> Iterator[Callable[[int], None]]:
+    """Run the reaper, and give the function that tells it of a process group."""
+    command = [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as process:
+
+        def tell(group: int) -> None:
+            assert process.stdin
+            with suppress(OSError, ValueError):
+                process.stdin.write(b"%d\n" % group)
+
+        yield tell
+
+
 @asynccontextmanager
 async def running(
-    arguments: Sequence[str], folder: Path, environment: Mapping[str, str]
+    arguments: Sequence[str], folder: Path, environment: Mapping[str, str], tell_reaper: Callable[[int], None]
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """Run a harness. On leaving, its whole process group is ended, also where the harness itself has exited."""
     with (folder / OUTPUT).open("wb") as output:
@@ -96,7 +131,7 @@ async def running(
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, number)
 
-    ON_ABRUPT_EXIT.add(send)
+    tell_reaper(process.pid)
     try:
         yield process
     finally:
@@ -106,5 +141,5 @@ async def running(
                 await asyncio.wait_for(process.wait(), _GRACE_SECONDS)
         finally:
             send()
-            ON_ABRUPT_EXIT.discard(send)
+            tell_reaper(-process.pid)
         await process.wait()

@@ -42,6 +42,8 @@ def rows_of(record: Record, seat: Seat) -> list[Row]:
         row = rows.setdefault(call.row, Row(number=call.row, first_turn=call.turn))
         row.messages += call.messages[-call.added :] if row.messages else call.messages
         row.messages.append(Message(role="assistant", content=call.reply))
+        if call.tool_calls and not call.tokens:  # Sampled text has its calls in it.
+            row.messages[-1]["tool_calls"] = call.tool_calls
         row.cut_off |= call.finish == "length"
         if (tokens := call.tokens) is None:
             continue

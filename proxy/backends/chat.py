@@ -6,6 +6,7 @@ from typing import Any
 
 from proxy.backends.base import Backend
 from proxy.backends.text_replies import TextReply
+from proxy.backends.text_requests import chat_fields, responses_fields
 from proxy.calls import Reply, Request
 from proxy.endpoint import Endpoint
 from proxy.errors import CallError, Refused
@@ -28,6 +29,7 @@ Bends = frozenset[str]
 _BENDS = {
     "max_completion_tokens": "wants max_completion_tokens in place of max_tokens",
     "system": "takes no system role, so that text goes into the first user turn",
+    "tool_parser": "was started with no tool parser, so calls are read from its text",
     "responses": "serves this model only through its Responses API",
 }
 
@@ -77,13 +79,13 @@ class ChatBackend(Backend):
         body["model"], effort = self.adapter or self.model_name, self.endpoint.reasoning_effort
         if "responses" in bends:
             body.pop("seed", None)  # That API has none.
-            body |= {"input": messages, "max_output_tokens": request.max_tokens, "store": False}
+            body |= {"max_output_tokens": request.max_tokens, "store": False} | responses_fields(messages, request)
             body |= {"reasoning": {"effort": effort}} if effort else {}
         else:
             limit = "max_completion_tokens" if "max_completion_tokens" in bends else "max_tokens"
-            body |= {"messages": messages, limit: request.max_tokens}
+            body |= {limit: request.max_tokens} | chat_fields(messages, request)
             body |= {"reasoning_effort": effort} if effort else {}
-            body |= request.extra
+            body |= {"tool_choice": "none"} if request.tools and "tool_parser" in bends else {}
         return body | self.endpoint.extra_body
 
     def _bend_for(self, error: CallError, request: Request, body: dict[str, Any]) -> str | None:
@@ -95,6 +97,8 @@ class ChatBackend(Backend):
             return None
         if "max_completion_tokens" in said and "max_tokens" in body:
             return "max_completion_tokens"
+        if "--enable-auto-tool-choice" in said or "--tool-call-parser" in said:
+            return "tool_parser"
         if _NO_SYSTEM_ROLE.search(said) and self.endpoint.family.system_role is None:
             return "system"
         # Mistral's tokenizers say "chat_template is not supported" of its variables too.

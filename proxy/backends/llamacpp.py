@@ -68,6 +68,7 @@ class LlamaCppBackend(SelfHostedBackend):
             **self.endpoint.extra_body,
             **sampling,
             "model": self.model_name,
+            **({"json_schema": request.schema} if request.schema else {}),
             "prompt": request.ids,
             "n_predict": request.max_tokens,
             "n_probs": 1,

@@ -1,5 +1,6 @@
 """SGLang's native /generate route."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -89,6 +90,8 @@ class SglangBackend(SelfHostedBackend):
         if params.get("top_k") == 0:
             params["top_k"] = -1
         params |= {"max_new_tokens": request.max_tokens, "stop_token_ids": request.stop_ids}
+        if request.schema:
+            params["json_schema"] = json.dumps(request.schema)
         extra_params = self.endpoint.extra_body.get("sampling_params")
         body = {
             **self.endpoint.extra_body,

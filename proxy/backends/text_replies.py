@@ -1,7 +1,9 @@
 """The replies of the chat and Responses APIs, and what each says of its text, its end and its bill."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Self
 
 from pydantic import AliasChoices, BaseModel, Field, JsonValue, model_validator
@@ -128,12 +130,29 @@ def _text_of(parts: list[_Part] | None, *kinds: str) -> str:
     return "".join(part.text or "" for part in parts or () if part.type in kinds)
 
 
+class _Function(BaseModel):
+    """What a tool call names and passes. Its arguments are JSON, though some servers give the object itself."""
+
+    name: str = ""
+    arguments: JsonValue = None
+
+    def written(self) -> tuple[str, str]:
+        return self.name, self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments or {})
+
+
+class _ToolCall(BaseModel):
+    """A tool call in a chat reply."""
+
+    function: _Function = _Function()
+
+
 class _ChatMessage(BaseModel):
     """The model's message in a reply. Servers give its reasoning under either of two names."""
 
     content: str | list[_Part] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
+    tool_calls: list[_ToolCall] | None = None
     refusal: str | None = None
 
 
@@ -165,17 +184,22 @@ class ChatCompletion(TextReply):
             raise Filtered(f"the model refused: {one_line(message.refusal)}")
         text = message.content if isinstance(message.content, str) else _text_of(message.content, "text")
         # Some servers name no reason. With a text, that is the end of a turn.
-        reason = choice.finish_reason or ("stop" if text else None)
+        reason = choice.finish_reason or ("stop" if text or message.tool_calls else None)
         usage = self.usage or _Usage()
         finish = read_finish(reason, limit, usage.read, usage.written)
         if choice.message is None and finish == "stop":
             raise Failed("the reply has no message")
         labels = self.metadata if isinstance(self.metadata, WeightLabels) else choice
-        return self._reply(text, message.reasoning or message.reasoning_content, finish, labels.versions())
+        reply = self._reply(text, message.reasoning or message.reasoning_content, finish, labels.versions())
+        return (
+            replace(reply, tool_calls=[call.function.written() for call in message.tool_calls])
+            if message.tool_calls
+            else reply
+        )
 
 
-class _OutputItem(BaseModel):
-    """A message or a stretch of reasoning, in a reply from the Responses API."""
+class _OutputItem(_Function):
+    """A message, a tool call or a stretch of reasoning, in a reply from the Responses API."""
 
     type: str
     content: list[_Part] | None = None
@@ -206,4 +230,5 @@ class Response(TextReply):
             for item in items
             if item.type == "reasoning"
         ]
-        return self._reply(text, "\n".join(filter(None, thoughts)) or None, finish)
+        calls = tuple(item.written() for item in items if item.type == "function_call")
+        return replace(self._reply(text, "\n".join(filter(None, thoughts)) or None, finish), tool_calls=calls)

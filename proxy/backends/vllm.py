@@ -56,6 +56,7 @@ class VllmBackend(SelfHostedBackend):
             **self.endpoint.extra_body,
             **request.sampling.explicit(request.seed),
             "model": self.adapter or self.model_name,
+            **({"response_format": request.extra["response_format"]} if request.schema else {}),
             "prompt": request.ids,
             "max_tokens": request.max_tokens,
             "stop_token_ids": request.stop_ids,

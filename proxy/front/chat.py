@@ -1,38 +1,78 @@
-"""Chat requests and replies in OpenAI's shapes, as the front reads and writes them."""
+"""OpenAI's Chat Completions API."""
 
 import secrets
 import time
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError
+from pydantic import BaseModel, Field, JsonValue
 from pydantic_core import to_json
 
-from proxy.calls import Finish, Message
+from proxy.calls import Message, Tool, calls_on_the_wire
+from proxy.front.dialect import (
+    Asked,
+    Completion,
+    History,
+    Json,
+    Part,
+    given,
+    hosted_tool,
+    openai_error,
+    read_body,
+    text_of,
+    tool_call,
+    unsupported,
+    with_results_named,
+)
+
+_SAMPLING = {"temperature", "top_p", "presence_penalty", "frequency_penalty"}
+_CONSTRAINTS = {"stop", "response_format", "logit_bias", "tool_choice", "parallel_tool_calls"}
 
 
-class ApiError(Exception):
-    """An error for the client, with the HTTP status and the fields that OpenAI's API would give it."""
+class _Function(BaseModel):
+    """A tool that is offered, or a call to one."""
 
-    def __init__(self, status: int, message: str, *, param: str | None = None, code: str | None = None) -> None:
-        super().__init__(message)
-        self.status, self.param, self.code = status, param, code
-
-
-class _Part(BaseModel):
-    """One part of a message whose content is a list."""
-
-    type: str
-    text: str = ""
+    name: str = Field(min_length=1)
+    description: str | None = None
+    parameters: Json | None = None
+    arguments: str | Json = ""
 
 
-class _ChatMessage(BaseModel):
-    """One message of a request. Its tool fields are read only so that they can be refused."""
+class _Tool(BaseModel):
+    """Likewise, in its wrapping."""
+
+    type: str = "function"
+    id: str = ""
+    function: _Function | None = None
+
+    def unwrapped(self) -> _Function:
+        if self.type != "function" or not self.function:
+            raise hosted_tool(self.type)
+        return self.function
+
+
+class _Message(BaseModel):
+    """One message of a request."""
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_Part] | None = None
-    tool_calls: JsonValue = None
+    content: str | list[Part] | None = None
+    name: str | None = None
+    tool_calls: list[_Tool] | None = None
+    tool_call_id: str | None = None
     function_call: JsonValue = None
+
+    def ours(self) -> Message:
+        if self.role == "function" or self.function_call:
+            raise unsupported("messages", "The older function_call form (use tools)")
+        message = Message(role="system" if self.role == "developer" else self.role, content=text_of(self.content))
+        if self.name:
+            message["name"] = self.name
+        if self.role == "tool":
+            message["tool_call_id"] = self.tool_call_id or ""
+        if self.tool_calls:
+            functions = [(call.id, call.unwrapped()) for call in self.tool_calls]
+            message["tool_calls"] = [tool_call(id_, each.name, each.arguments) for id_, each in functions]
+        return message
 
 
 class _StreamOptions(BaseModel):
@@ -41,11 +81,11 @@ class _StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class ChatRequest(BaseModel):
-    """The body of a request to /v1/chat/completions. Its `model` names a seat."""
+class _Request(BaseModel):
+    """The body of a request."""
 
     model: str = Field(min_length=1, max_length=200)
-    messages: list[_ChatMessage] = Field(min_length=1)
+    messages: list[_Message] = Field(min_length=1)
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     max_tokens: int | None = Field(None, ge=1)
@@ -55,98 +95,71 @@ class ChatRequest(BaseModel):
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
     stop: str | list[str] | None = None
-    response_format: dict[str, JsonValue] | None = None
+    response_format: Json | None = None
     logit_bias: dict[str, float] | None = None
+    tools: list[_Tool] | None = None
+    tool_choice: str | Json | None = None
+    parallel_tool_calls: bool | None = None
     n: int | None = None
-    tools: JsonValue = None
     functions: JsonValue = None
     audio: JsonValue = None
     logprobs: JsonValue = None
 
-    def chat(self) -> list[Message]:
-        """Its messages as plain text, with the role `developer` as `system`."""
-        return [
-            Message(
-                role="system" if message.role == "developer" else message.role,
-                content="".join(p.text for p in content)
-                if isinstance(content := message.content, list)
-                else content or "",
-            )
-            for message in self.messages
+
+class Chat:
+    """The `Dialect` of /v1/chat/completions."""
+
+    error = staticmethod(openai_error)
+
+    def __init__(self, body: bytes, _history: History) -> None:
+        self._request = request = read_body(_Request, body)
+        if request.n not in (None, 1):
+            raise unsupported("n", "n other than 1")
+        for name in ("functions", "audio", "logprobs"):
+            if getattr(request, name):
+                raise unsupported(name, f"A request with {name}")
+        functions = [tool.unwrapped() for tool in request.tools or ()]
+        self.streams = bool(request.stream)
+        self.asked = Asked(
+            request.model,
+            with_results_named([message.ours() for message in request.messages]),
+            [Tool(each.name, each.description or "", each.parameters or {}) for each in functions],
+            request.max_completion_tokens or request.max_tokens,
+            request.model_dump(include=_SAMPLING, exclude_none=True),
+            given(**{name: getattr(request, name) for name in sorted(_CONSTRAINTS)}),
+        )
+
+    def reply(self, completion: Completion) -> Json:
+        choice = {"index": 0, "message": _message(completion), "finish_reason": _finish(completion), "logprobs": None}
+        return self._head("chat.completion") | {"choices": [choice], "usage": _usage(completion)}
+
+    def events(self, completion: Completion) -> Iterator[bytes]:
+        head, message = self._head("chat.completion.chunk"), _message(completion)
+        for index, call in enumerate(message.get("tool_calls", ())):
+            call["index"] = index
+        chunks = [
+            head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+            for delta, finish in ((message, None), ({}, _finish(completion)))
         ]
+        if self._request.stream_options and self._request.stream_options.include_usage:
+            chunks.append(head | {"choices": [], "usage": _usage(completion)})
+        return (b"data: %s\n\n" % event for event in (*map(to_json, chunks), b"[DONE]"))
+
+    def _head(self, kind: str) -> Json:
+        id_ = f"chatcmpl-{secrets.token_hex(12)}"
+        return {"id": id_, "object": kind, "created": int(time.time()), "model": self.asked.model}
 
 
-@dataclass(frozen=True)
-class Completion:
-    """A reply for the client, before it is spelt as JSON or as a stream."""
-
-    text: str
-    reasoning: str | None
-    finish: Finish
-    prompt_tokens: int
-    reply_tokens: int
+def _message(completion: Completion) -> Json:
+    calls = calls_on_the_wire(completion.tool_calls) or None
+    content = (completion.text or None) if calls else completion.text
+    return {"role": "assistant", "content": content} | given(
+        reasoning_content=completion.reasoning or None, tool_calls=calls
+    )
 
 
-def read_request(body: bytes) -> ChatRequest:
-    try:
-        request = ChatRequest.model_validate_json(body)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or None
-        raise ApiError(400, f"{place or 'The body'}: {first['msg']}.", param=place) from None
-    if unsupported := _unsupported(request):
-        param, feature = unsupported
-        message = f"{feature} cannot be trained on exactly, and so is not supported. Take it out of the request."
-        raise ApiError(400, message, param=param, code="unsupported_parameter")
-    return request
-
-
-def _unsupported(request: ChatRequest) -> tuple[str, str] | None:
-    """The first parameter that asks for something we refuse, and that thing in words."""
-    if request.n not in (None, 1):
-        return "n", "n other than 1"
-    for name in ("tools", "functions", "audio", "logprobs"):
-        if getattr(request, name):
-            return name, f"A request with {name}"
-    for message in request.messages:
-        if message.role in ("tool", "function") or message.tool_calls or message.function_call:
-            return "messages", "A message to or from tools"
-        for part in message.content if isinstance(message.content, list) else ():
-            if part.type != "text":
-                return "messages", f"Content of type {part.type[:40]} (images, audio or files)"
-    return None
-
-
-def as_body(request: ChatRequest, completion: Completion) -> bytes:
-    """A completion as one JSON body."""
-    choice = {"index": 0, "message": _message(completion), "finish_reason": completion.finish, "logprobs": None}
-    return to_json(_head(request, "chat.completion") | {"choices": [choice], "usage": _usage(completion)})
-
-
-def as_events(request: ChatRequest, completion: Completion) -> bytes:
-    """A completion as server-sent events, for a client that asked for a stream."""
-    head = _head(request, "chat.completion.chunk")
-    chunks = [
-        head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
-        for delta, finish in ((_message(completion), None), ({}, completion.finish))
-    ]
-    if request.stream_options and request.stream_options.include_usage:
-        chunks.append(head | {"choices": [], "usage": _usage(completion)})
-    return b"".join(b"data: %s\n\n" % event for event in (*map(to_json, chunks), b"[DONE]"))
-
-
-def _head(request: ChatRequest, kind: str) -> dict[str, Any]:
-    return {
-        "id": f"chatcmpl-{secrets.token_hex(12)}",
-        "object": kind,
-        "created": int(time.time()),
-        "model": request.model,
-    }
-
-
-def _message(completion: Completion) -> dict[str, str]:
-    reasoning = {"reasoning_content": completion.reasoning} if completion.reasoning else {}
-    return {"role": "assistant", "content": completion.text, **reasoning}
+def _finish(completion: Completion) -> str:
+    return "tool_calls" if completion.tool_calls else completion.finish
 
 
 def _usage(completion: Completion) -> dict[str, int]:

@@ -1,15 +1,20 @@
 """Chat messages to token ids, such that a message's text never becomes a control token."""
 
+import copy
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
-from proxy.calls import Message, Messages
+from proxy.calls import Message, Messages, Tool, ToolCall, calls_on_the_wire, tools_on_the_wire
 from proxy.endpoint import FamilySettings
-from proxy.errors import TemplateRefused
+from proxy.errors import NoTools, TemplateRefused
 from proxy.tokens.encoder import encoder_for
 from proxy.tokens.family import REFUSALS, Variables, learn_family
+from proxy.tokens.tool_calls import ToolHabits, learn_tool_habits
+
+Value = TypeVar("Value")
 
 # A Unicode noncharacter. Text is encoded in pieces, split here, so no token can span one.
 _SEAM = "\ufdd0"
@@ -25,18 +30,41 @@ _ZERO_WIDTH_SPACE = "\u200b"
 _MOST_PADDING_IDS = 4096
 
 
+def with_texts(value: Value, change: Callable[[str], str]) -> Value:
+    """Messages, tools or any JSON, with each text in them changed."""
+    changed: Any = value
+    if isinstance(value, str):
+        changed = change(value)
+    elif isinstance(value, dict):
+        changed = {change(key): with_texts(inner, change) for key, inner in value.items()}
+    elif isinstance(value, list):
+        changed = [with_texts(inner, change) for inner in value]
+    elif isinstance(value, Tool):
+        changed = Tool(*(with_texts(part, change) for part in value))
+    return cast(Value, changed)
+
+
+def _each_text(messages: Messages, change: Callable[[str], str]) -> list[Message]:
+    return [
+        with_texts(message, change)
+        if len(message) > 2
+        else Message(role=message["role"], content=change(message["content"]))
+        for message in messages
+    ]
+
+
 def as_text(messages: Messages) -> list[Message]:
     """The messages as they were before `ChatTemplate.as_data`."""
-    return [Message(role=message["role"], content=message["content"].replace(_SEAM, "")) for message in messages]
+    return _each_text(messages, lambda text: text.replace(_SEAM, ""))
+
+
+def escape(text: str) -> str:
+    """Text for someone else's chat template: a zero-width space breaks each control token that it spells."""
+    return _COMMON_CONTROL.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text).replace(_SEAM, _ZERO_WIDTH_SPACE)
 
 
 def escaped(messages: Messages) -> list[Message]:
-    """The messages for someone else's chat template: a zero-width space breaks each control token that they spell."""
-
-    def escape(text: str) -> str:
-        return _COMMON_CONTROL.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text).replace(_SEAM, _ZERO_WIDTH_SPACE)
-
-    return [Message(role=message["role"], content=escape(message["content"])) for message in messages]
+    return _each_text(messages, escape)
 
 
 def without_system_role(messages: Messages) -> list[Message]:
@@ -48,7 +76,7 @@ def without_system_role(messages: Messages) -> list[Message]:
         if folded and folded[-1]["role"] == role == "user" and (joins_next or message["role"] == "system"):
             folded[-1] = Message(role=role, content=f"{folded[-1]['content']}\n\n{message['content']}")
         else:
-            folded.append(Message(role=role, content=message["content"]))
+            folded.append({**message, "role": role})
         joins_next = message["role"] == "system"
     return folded
 
@@ -61,6 +89,7 @@ class ChatTemplate:
         self._tokenizer = tokenizer
         self._made_from = tokenizer, variables, stated
         self.family = learn_family(tokenizer, variables, stated or FamilySettings())
+        self._tools: Sequence[Tool] = ()
         self.vocabulary_size = len(tokenizer)
         self.name: str = tokenizer.name_or_path
         self._encode = encoder_for(tokenizer)
@@ -88,22 +117,50 @@ class ChatTemplate:
     def __reduce__(self) -> tuple[object, ...]:
         return ChatTemplate, self._made_from
 
+    @cached_property
+    def tool_habits(self) -> ToolHabits | None:
+        try:
+            return learn_tool_habits(
+                self._tokenizer, self._render, [token for token in self._added.values() if token.strip()]
+            )
+        except TemplateRefused:
+            return None
+
+    def with_tools(self, tools: Sequence[Tool]) -> "ChatTemplate":
+        """A template that shows these tools, and whose replies also end where the model hands over to one."""
+        if not (habits := self.tool_habits):
+            raise NoTools(
+                f"The chat template of {self.name} shows no tools, or has them called in a form that cannot be read "
+                "here. Take the tools out, or use another model."
+            )
+        template, end = copy.copy(self), self._tokenizer.convert_tokens_to_ids(habits.ends_with)
+        template._tools = with_texts(list(tools), self._as_data)
+        template.stop_ids = tuple(dict.fromkeys([*self.stop_ids, end]))
+        template._special = self._special if end in self._special else self._special | {end: habits.ends_with}
+        return template
+
     def as_data(self, messages: Messages) -> list[Message]:
         """The messages with a seam inside every control token that their text spells."""
-        return [
-            Message(
-                role=message["role"],
-                content=self._control_start.sub(rf"\g<0>{_SEAM}", message["content"].replace(_SEAM, "")),
-            )
-            for message in messages
-        ]
+        return _each_text(messages, self._as_data)
+
+    def _as_data(self, text: str) -> str:
+        return self._control_start.sub(rf"\g<0>{_SEAM}", text.replace(_SEAM, ""))
 
     def render(self, messages: Messages) -> str:
         """The text up to where the model's reply begins."""
-        chat = list(messages) if self.family.has_system_role else without_system_role(messages)
+        return self._render(messages, self._tools)
+
+    def _render(self, messages: Messages, tools: Sequence[Tool]) -> str:
+        chat = [
+            {**message, "tool_calls": calls_on_the_wire(message["tool_calls"], as_json=False)}
+            if "tool_calls" in message
+            else message
+            for message in (messages if self.family.has_system_role else without_system_role(messages))
+        ]
+        variables: dict[str, Any] = {**self.family.variables, **({"tools": tools_on_the_wire(tools)} if tools else {})}
         try:
             text: str = self._tokenizer.apply_chat_template(
-                chat, tokenize=False, add_generation_prompt=True, **self.family.variables
+                chat, tokenize=False, add_generation_prompt=True, **variables
             )
         except REFUSALS as error:
             raise TemplateRefused(
@@ -120,6 +177,23 @@ class ChatTemplate:
         for end in (ending, markers.closes if markers and markers.answer_opens else ending):
             if ending and text.lstrip().startswith(end):
                 return text.lstrip().removeprefix(end)
+        return text
+
+    def render_after_calls(self, calls: Sequence[ToolCall], messages: Messages) -> str:
+        """The text from the end of a reply that made these calls, through their results to the next reply."""
+        assert self.tool_habits
+        mark = "ZqEndOfCalls"
+        bare = [
+            ToolCall(id=self._as_data(call["id"]), name=self._as_data(call["name"]), arguments={}) for call in calls
+        ]
+        bare[-1]["arguments"] = {"mark": mark}
+        stand_in = [Message(role="user", content="?"), Message(role="assistant", content="", tool_calls=bare)]
+        # Without the tools, whose descriptions could hold the mark.
+        _, ended, text = (
+            self._render([*stand_in, *messages], ()).partition(mark)[2].partition(self.tool_habits.ends_with)
+        )
+        if not ended:
+            raise TemplateRefused("The model's chat template does not show every call.")
         return text
 
     def control_tokens(self) -> dict[int, str]:

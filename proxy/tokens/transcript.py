@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from proxy.calls import Message, Messages, Reply
+from proxy.calls import Message, Messages, Reply, ToolCall
 from proxy.errors import TemplateRefused
 from proxy.tokens.template import ChatTemplate
 
@@ -57,13 +57,19 @@ class Transcript:
         ids = self._template.encode(text)
         return Prompt(self._row + 1, safe, text, ids, 0, 0) if len(ids) <= self._room else None
 
-    def extended(self, messages: Messages) -> Prompt | None:
-        """The current row with `messages` after it; None if it would not fit, or the template will not extend it."""
+    def extended(self, messages: Messages, calls: Sequence[ToolCall] = ()) -> Prompt | None:
+        """The current row with `messages` after it; None if it would not fit, or the template will not extend it.
+
+        `calls` are those of the last reply. It stays as it was sampled, whatever the template would make of them.
+        """
         if not self._messages:
             return None
         history = [*self._messages, *self._template.as_data(messages)]
         try:
-            if self._append and self._ending:
+            if calls and (habits := self._template.tool_habits):
+                rest = self._template.render_after_calls(calls, history[len(self._messages) :])
+                text = self._text + ("" if self._ending else habits.ends_with) + rest
+            elif self._append and self._ending:
                 text = self._text + self._template.render_after_reply(self._ending, history[len(self._messages) :])
             else:
                 text = self._template.render(history)

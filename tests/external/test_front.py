@@ -7,7 +7,7 @@ import aiohttp
 import openai
 import pytest
 
-from proxy.front.chat import Completion
+from proxy.front.dialect import Completion
 from proxy.front.server import MAX_BODY_BYTES, Front
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -22,7 +22,7 @@ class Echo:
 
     async def complete(self, request):
         await asyncio.sleep(self.delay)
-        return Completion(f"{request.model}: {request.chat()}", None, "stop", 3, 4), self.count
+        return Completion(f"{request.model}: {request.messages}", None, "stop", 3, 4), self.count
 
     def refused(self, error):
         pass
@@ -90,8 +90,8 @@ async def test_a_reply_whose_client_left_is_not_reported_as_sent(front, client):
     ("options", "named"),
     [
         ({"n": 2}, "n other than 1"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
-        ({"messages": [{"role": "tool", "content": "4", "tool_call_id": "1"}]}, "tools"),
+        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "only function tools"),
+        ({"messages": [{"role": "tool", "content": "4", "tool_call_id": "1"}]}, "follows no call"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]}, "image"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "king", "content": ""}]}, "messages.0.role"),

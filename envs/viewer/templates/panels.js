@@ -103,6 +103,8 @@ function folding(title, text, open) {
   return details;
 }
 
+const callLines = ({ tool_calls = [] }) => tool_calls.map((call) => `${call.name}(${JSON.stringify(call.arguments)})`);
+
 function callCards(call) {
   const reply = card(
     null,
@@ -110,11 +112,17 @@ function callCards(call) {
     call.reasoning && folding("reasoning", call.reasoning, true),
     call.reasoning && html("div", { class: "quiet" }, "answer"),
     html("pre", { class: "reply" }, call.reply),
+    call.malformed_tool_call && tag("a malformed tool call", "bad"),
+    call.tool_calls && [html("div", { class: "quiet" }, "tool calls"), html("pre", { class: "calls" }, callLines(call).join("\n"))],
   );
   const prompt = card(
     null,
     ["Prompt", tag(`${call.prompt_tokens} tokens`), call.shed > 0 && tag("shortened to fit")],
-    call.messages.map(({ role, content }, i) => folding(`${i + 1}. ${role}`, content, i === call.messages.length - 1)),
+    call.tools && folding("tools", JSON.stringify(call.tools, null, 1), false),
+    call.messages.map((message, i) => {
+      const title = [`${i + 1}. ${message.role}`, message.name].filter(Boolean).join(" ");
+      return folding(title, [message.content, ...callLines(message)].join("\n"), i === call.messages.length - 1);
+    }),
   );
   prompt.classList.add("prompt");
   return [reply, prompt];

@@ -1,0 +1,79 @@
+"""A reply as an outside asker gets it: its thinking, its text and its tool calls, each apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from envs.core.record import Call
+from envs.core.seeds import derive_seed
+from proxy.calls import Message, Tool, ToolCall
+from proxy.tokens.chat import Model
+from proxy.tokens.conversations import Draft
+from proxy.tokens.thinking import THINK
+from proxy.tokens.tool_calls import SYNTAXES, Called, Syntax, called, called_by_server
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply that is not in the record until the driver says that it was `delivered`."""
+
+    call: Call
+    # The reply less any thinking and tool calls.
+    text: str
+    thinking: str | None
+    draft: Draft | None = None
+
+    @property
+    def message(self) -> Message:
+        message = Message(role="assistant", content=self.text)
+        return {**message, "tool_calls": self.call.tool_calls} if self.call.tool_calls else message
+
+
+def answer_of(call: Call, model: Model, draft: Draft | None = None) -> Answer:
+    """A call as an answer, with its thinking and its tool calls set apart."""
+    text = _less_thinking(call, model)
+    thinking = call.reasoning
+    if text != call.reply:
+        thinking = "".join(call.reply.rsplit(text, 1)).strip() if text else call.reply
+        text = text.lstrip()
+    if call.tool_calls:
+        tools = [Tool(**tool) for tool in call.tools or ()]
+        text = called(_syntaxes_of(model), call.reply, text, tools).text
+    return Answer(call, text, thinking, draft)
+
+
+def _less_thinking(call: Call, model: Model) -> str:
+    """`<think>` is set apart only where the model thinks in it: otherwise such tags are the asker's own format."""
+    return model.answer_in(call.reply, opened=call.thinking_opened, think_tags=call.thinking_opened or thinks(model))
+
+
+def thinks(model: Model) -> bool:
+    family = model.family
+    return (family.markers == THINK and family.lacks_switch) or bool(family.variables.get("enable_thinking"))
+
+
+def _syntaxes_of(model: Model) -> Sequence[Syntax]:
+    """Where its template is out of sight, any may be the model's."""
+    habits = model.template and model.by_ids and model.template.tool_habits
+    return [habits.syntax] if habits else SYNTAXES
+
+
+def with_tool_calls(call: Call, draft: Draft, model: Model, extra: Mapping[str, Any]) -> Call:
+    """The call with the tools that it was offered, and those that it called: as its server read them, or as we do."""
+    if not (tools := draft.tools):
+        return call
+    found, is_whole = Called(""), call.finish == "stop"
+    if by_server := draft.exchange.served.reply.tool_calls:
+        found = called_by_server(by_server, call.reply, tools, is_whole=is_whole)
+        call = call.model_copy(update={"reply": found.text})
+    elif extra.get("tool_choice") != "none":
+        found = called(_syntaxes_of(model), call.reply, _less_thinking(call, model), tools, is_whole=is_whole)
+    # Nine letters and digits, which is all that Mistral takes. They follow from the seed, since a prompt may show them.
+    calls = [
+        ToolCall(id=f"{derive_seed(call.seed, index) % 16**9:09x}", name=name, arguments=arguments)
+        for index, (name, arguments) in enumerate(found.calls)
+    ]
+    offered = [tool._asdict() for tool in tools]
+    return call.model_copy(
+        update={"tools": offered, "tool_calls": calls or None, "malformed_tool_call": found.is_malformed}
+    )
