@@ -6,7 +6,7 @@ CORE_TESTS := tests/core tests/proxy tests/library tests/cli tests/test_stored_f
 	$(addprefix tests/rollout_server/test_,contract.py refusals.py durability.py) \
 	$(addprefix tests/run/test_,pinned_tokens.py evaluate.py older_evaluations.py)
 
-TRAINERS ?= trl verifiers tinker verl slime openenv
+TRAINERS ?= trl verifiers tinker verl slime openenv harnesses
 
 .PHONY: demo test test-floors test-trainers check-pins lint
 

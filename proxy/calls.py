@@ -86,7 +86,7 @@ class Request:
 
     @property
     def schema(self) -> dict[str, Any] | None:
-        """The JSON schema that a token route is to hold the reply to. With tools it has none, or none could be called."""
+        """The JSON schema that a token route is to hold the reply to. None with tools, which it would rule out."""
         return None if self.tools else schema_in(self.extra.get("response_format"))
 
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, NoReturn
 
-from envs.core.tasks import ON_ABRUPT_EXIT, run_blocking
+from envs.core.tasks import run_blocking
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,6 @@ def run_until_signal(command: Coroutine[Any, Any, int | None], *, if_stopped: in
 
 
 def _exit_at_once(signal_number: int) -> NoReturn:
-    for clean_up in list(ON_ABRUPT_EXIT):
-        clean_up()
     if os.isatty(2):
         os.write(2, _SHOW_CURSOR)  # The live status hides it.
     os._exit(128 + signal_number)

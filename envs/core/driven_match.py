@@ -28,7 +28,7 @@ Driver = Callable[["DrivenMatch"], Coroutine[Any, Any, Mapping[Seat, Standing]]]
 
 @dataclass(frozen=True)
 class RequestOptions:
-    """What a request asked for. An opponent heeds it where its own entry is silent; the policy only its tools and form."""
+    """What a request asked for. An opponent heeds it where its entry is silent; the policy, just tools and schema."""
 
     max_tokens: int | None
     sampling: Mapping[str, float]
@@ -142,7 +142,8 @@ def _with_schema_shown(messages: Messages, response_format: object) -> Messages:
     """The messages with a reply's schema at the end of the system message, since no template has a place for one."""
     if not (isinstance(response_format, dict) and "json_schema" in response_format):
         return messages
-    rule = f"Your final reply must be JSON that fits this schema:\n{json.dumps(schema_in(response_format), ensure_ascii=False)}"
+    schema = json.dumps(schema_in(response_format), ensure_ascii=False)
+    rule = f"Your final reply must be JSON that fits this schema:\n{schema}"
     if messages[0]["role"] != "system":
         return [Message(role="system", content=rule), *messages]
     return [{**messages[0], "content": f"{messages[0]['content']}\n\n{rule}"}, *messages[1:]]

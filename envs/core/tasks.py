@@ -2,15 +2,12 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
-
-# What must still happen when a second signal ends the process with no unwinding.
-ON_ABRUPT_EXIT: set[Callable[[], None]] = set()
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:

@@ -95,7 +95,7 @@ def end_of_output(folder: Path) -> str:
 @contextmanager
 def reaper() -> Iterator[Callable[[int], None]]:
     """Run the reaper, and give the function that tells it of a process group."""
-    command = [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py")]
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as process:
 
         def tell(group: int) -> None:

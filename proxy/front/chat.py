@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from proxy.calls import Message, Tool, calls_on_the_wire
 from proxy.front.dialect import (
+    ApiError,
     Asked,
     Completion,
     History,
@@ -109,7 +110,9 @@ class _Request(BaseModel):
 class Chat:
     """The `Dialect` of /v1/chat/completions."""
 
-    error = staticmethod(openai_error)
+    @staticmethod
+    def error(error: ApiError) -> Json:
+        return openai_error(error)
 
     def __init__(self, body: bytes, _history: History) -> None:
         self._request = request = read_body(_Request, body)

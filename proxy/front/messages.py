@@ -146,10 +146,11 @@ class Messages:
 
     def events(self, completion: Completion) -> Iterator[bytes]:
         message = self.reply(completion)
-        begun = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
+        begun: Json = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
         yield named_event({"type": "message_start", "message": begun})
         for index, block in enumerate(message["content"]):
             kind = block["type"]
+            empty: Json
             if kind == "tool_use":
                 empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
             else:

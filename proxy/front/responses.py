@@ -98,7 +98,9 @@ class _Request(BaseModel):
 class Responses:
     """The `Dialect` of /v1/responses."""
 
-    error = staticmethod(openai_error)
+    @staticmethod
+    def error(error: ApiError) -> Json:
+        return openai_error(error)
 
     def __init__(self, body: bytes, history: History) -> None:
         self._request = request = read_body(_Request, body)
@@ -169,7 +171,7 @@ class Responses:
 
     def events(self, completion: Completion) -> Iterator[bytes]:
         response = self.reply(completion)
-        begun = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
         events = [
             ("created", {"response": begun}),
             ("in_progress", {"response": begun}),
@@ -213,8 +215,8 @@ def _output(completion: Completion) -> Iterator[Json]:
 
 def _item_events(index: int, item: Json) -> Iterator[tuple[str, Json]]:
     place = {"output_index": index, "item_id": item["id"]}
-    empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
-    yield "output_item.added", {"output_index": index, "item": item | empty}
+    empty: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}
+    yield "output_item.added", {"output_index": index, "item": item | empty.get(item["type"], {})}
     if item["type"] == "function_call":
         yield "function_call_arguments.delta", place | {"delta": item["arguments"]}
         yield "function_call_arguments.done", place | {"arguments": item["arguments"], "name": item["name"]}

@@ -40,7 +40,7 @@ def with_texts(value: Value, change: Callable[[str], str]) -> Value:
     elif isinstance(value, list):
         changed = [with_texts(inner, change) for inner in value]
     elif isinstance(value, Tool):
-        changed = Tool(*(with_texts(part, change) for part in value))
+        changed = Tool._make(with_texts(part, change) for part in value)
     return cast(Value, changed)
 
 

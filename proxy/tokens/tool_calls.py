@@ -141,7 +141,7 @@ def called(
 
 
 def called_by_server(calls: Sequence[tuple[str, str]], text: str, tools: Sequence[Tool], *, is_whole: bool) -> Called:
-    """The same, for calls that a server has read. It passes on arguments that are no JSON, and tools that were made up."""
+    """The same, for calls that a server has read. It may pass on broken JSON, and tools that were made up."""
     with suppress(ValueError):
         if is_whole and {name for name, _ in calls} <= {tool.name for tool in tools}:
             return Called(text, tuple((name, arguments_of(arguments or "{}")) for name, arguments in calls))
@@ -169,7 +169,7 @@ _CHAT = [
 def learn_tool_habits(
     tokenizer: Any, render: Callable[[Sequence[Message], Sequence[Tool]], str], controls: Sequence[str]
 ) -> ToolHabits | None:
-    """Have the template write a call, and find the syntax that reads it back. None if it shows no tools, or none does."""
+    """Have the template write a call, and find the syntax that reads it back. None if there is no such thing."""
     asked, answered = (render(chat, [_TOOL]) for chat in (_CHAT[:1], _CHAT))
     if _TOOL.description not in asked or "ZqResult" not in answered:
         return None

@@ -301,8 +301,8 @@ async def test_refusals_are_counted_and_named_and_other_replies_pass_as_they_are
     assert Path("out.json").read_text() == "mine"
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGHUP], [signal.SIGINT, signal.SIGTERM]])
-async def test_no_harness_outlives_a_closed_terminal_or_a_second_signal(policy, harness, signals):
+@pytest.mark.parametrize("signals", [[signal.SIGHUP], [signal.SIGINT, signal.SIGTERM], [signal.SIGKILL]])
+async def test_no_harness_outlives_a_closed_terminal_a_second_signal_or_a_kill(policy, harness, signals):
     source = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(os.getpid()); time.sleep(600)"
     config = write_config(policy.entry(), spec=SPEC, command=harness(source), group_size=1)
     with subprocess.Popen([sys.executable, "-m", "envs.external", "process", "--config", config]) as process:
@@ -325,3 +325,28 @@ async def test_a_harness_never_gets_thinking_in_other_markers_as_content(fake, h
     )
     message = json.loads(Path("got").read_text())
     assert message["content"] == content and "A draft" in message["reasoning_content"]
+
+
+async def test_the_log_shows_why_a_harness_failed(policy, harness, caplog):
+    command = harness("""
+        key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+        try:
+            urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/embeddings", b"{}", key))
+        except OSError:
+            sys.exit(chr(27) + "[2JNo embeddings with " + os.environ["OPENAI_API_KEY"])
+    """)
+    with pytest.raises(SetupError):
+        await run(policy, command)
+    assert "refused: There is no POST /v1/embeddings" in caplog.text and "|  [2JNo embeddings with [key]" in caplog.text
+
+
+@pytest.mark.parametrize("anthropic", [False, True])
+async def test_anthropic_s_variables_are_ours_only_where_the_config_asks(policy, harness, monkeypatch, anthropic):
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "theirs")
+    command = harness("""
+        say([], "Hello")
+        score(player=sum(value == "theirs" for value in os.environ.values()), other="ANTHROPIC_API_BASE" in os.environ and 9 or 0)
+    """)
+    await run(policy, command, anthropic=anthropic)
+    assert [outcome.score for outcome in records()[0].outcomes.values()] == ([0, 9] if anthropic else [2, 0])

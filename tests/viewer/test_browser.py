@@ -230,3 +230,17 @@ def test_a_deal_is_shown_and_its_betrayal_is_marked_on_the_timeline_and_the_boar
     page.get_by_label("S1901M: FRANCE broke its word to GERMANY").click()
     expect(page.locator("#deals")).to_contain_text("broken")
     expect(page.locator('.board [href="#betrayal"]')).to_have_count(1)
+
+
+def test_tools_their_calls_and_their_results_are_shown_as_text(visit):
+    made = {"id": "1", "name": "add", "arguments": {"a": MARKUP}}
+    messages = [
+        {"role": "assistant", "content": "", "tool_calls": [made]},
+        {"role": "tool", "name": "add", "content": "3"},
+    ]
+    with_tools = call("S1901M").model_copy(
+        update={"messages": messages, "tool_calls": [made], "tools": [{"name": "add"}]}
+    )
+    page = visit(Match("m0.jsonl").add(with_tools).bots(1).finish().path)
+    expect(page.locator(".calls")).to_contain_text('add({"a":"</script>')
+    expect(page.locator(".prompt summary")).to_have_text(["tools", "1. assistant", "2. tool add"])
