@@ -178,7 +178,7 @@ def learn_tool_habits(
     reply = reply.removeprefix(header).partition("ZqResult")[0]
     tokens = re.compile("|".join(map(re.escape, sorted(controls, key=len, reverse=True))))
     for end in tokens.finditer(reply, reply.find("ZqValue")):
-        for syntax in (*_declared(tokenizer), *SYNTAXES):
+        for syntax in (*SYNTAXES, *_declared(tokenizer)):
             written = reply[: end.start()]
             if called([syntax], written, written, [_TOOL]).calls == ((_TOOL.name, _CALL["arguments"]),):
                 return ToolHabits(syntax, end[0])
@@ -190,7 +190,10 @@ def _declared(tokenizer: Any) -> Iterator[Syntax]:
     calls: Mapping[str, Any] = (
         (getattr(tokenizer, "response_template", None) or {}).get("fields", {}).get("tool_calls", {})
     )
-    opens = calls.get("open_pattern") or (re.escape(calls["open"]) if isinstance(calls.get("open"), str) else None)
+    opens, closes = (
+        calls.get(f"{side}_pattern") or (re.escape(calls[side]) if isinstance(calls.get(side), str) else "")
+        for side in ("open", "close")
+    )
 
     def read(answer: str, tools: Sequence[Tool]) -> tuple[str, list[Written]]:
         try:
@@ -199,7 +202,7 @@ def _declared(tokenizer: Any) -> Iterator[Syntax]:
         except (KeyError, TypeError) as error:
             raise ValueError(error) from None
         # It takes a call that was never closed for a whole one.
-        if isinstance(closes := calls.get("close"), str) and answer.count(closes) < len(found):
+        if closes and len(re.findall(closes, answer)) < len(re.findall(opens, answer)):
             raise ValueError("a call is not whole")
         return message.get("content") or "", found
 

@@ -346,7 +346,7 @@ async def test_anthropic_s_variables_are_ours_only_where_the_config_asks(policy,
         monkeypatch.setenv(name, "theirs")
     command = harness("""
         say([], "Hello")
-        score(player=sum(value == "theirs" for value in os.environ.values()), other="ANTHROPIC_API_BASE" in os.environ and 9 or 0)
+        score(player=[*os.environ.values()].count("theirs"), other=9 * ("ANTHROPIC_API_BASE" in os.environ))
     """)
     await run(policy, command, anthropic=anthropic)
     assert [outcome.score for outcome in records()[0].outcomes.values()] == ([0, 9] if anthropic else [2, 0])

@@ -157,7 +157,7 @@ async def test_a_hosted_opponent_gets_the_tools_and_its_calls_come_back(fake, ru
 
 
 async def test_a_host_of_the_responses_api_likewise(fake, run):
-    rival, bodies = fake("openai"), []
+    rival, bodies = fake("responses"), []
 
     def answering(body):
         bodies.append(body)
@@ -168,7 +168,9 @@ async def test_a_host_of_the_responses_api_likewise(fake, run):
 
     rival.fault = answering
     source = f"assert loop('rival', response_format={FORM})[-1]['content'] == 'Done.'; say([], 'Hi'); score()"
-    await run(fake().entry(), source, models={"r": rival.entry(api="responses")}, opponent_models="r")
+    await run(
+        fake().entry(), source, models={"r": rival.entry(api="responses", server_type="openai")}, opponent_models="r"
+    )
     assert [item.get("type") for item in bodies[-1]["input"]] == [None, "function_call", "function_call_output"]
     assert bodies[-1]["tools"][0]["name"] == "add" and bodies[-1]["text"]["format"]["schema"]["title"] == "ZqSchema"
 

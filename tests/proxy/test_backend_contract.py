@@ -91,6 +91,18 @@ async def test_vllm_finds_out_which_route_exists(fake, pool_of):
     assert [backend.kind for backend in pool.backends] == ["vllm", "vllm /generate"]
 
 
+async def test_a_real_llama_server_holds_a_reply_to_a_schema(llama, pool_of, request_):
+    schema = {
+        "type": "object",
+        "properties": {"city": {"enum": ["Oslo"]}},
+        "required": ["city"],
+        "additionalProperties": False,
+    }
+    form = {"type": "json_schema", "json_schema": {"schema": schema}}
+    reply = await sample(await pool_of(llama), request_, extra={"response_format": form}, max_tokens=64)
+    assert json.loads(load_tokenizer(MODEL).decode(reply.ids[:-1])) == {"city": "Oslo"}
+
+
 @pytest.mark.parametrize("kind", FAKES)
 async def test_a_misaligned_reply_is_sampled_again_and_never_patched(fake, pool_of, request_, kind):
     endpoint = fake(kind)

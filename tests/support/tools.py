@@ -7,7 +7,8 @@ from tests.support.families import serve_as, stand_in_tokenizer
 TEMPLATE = """{% if tools %}<|im_start|>tools
 {{ tools | tojson }}<|im_end|>
 {% endif %}{% for message in messages %}<|im_start|>{{ message.role }}{{ " " ~ message.name if message.name }}
-{{ message.content }}{% for call in message.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
+{{ message.content }}{% for call in message.tool_calls or [] %}
+<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""
 ADD = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}, "required": ["a", "b"]}

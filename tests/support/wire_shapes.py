@@ -5,9 +5,14 @@ from typing import NamedTuple
 
 SGLANG_PARAMS = {
     *("max_new_tokens", "stop_token_ids", "temperature", "top_p", "top_k", "min_p", "sampling_seed"),
-    *("repetition_penalty", "presence_penalty", "frequency_penalty", "regex"),
+    *("repetition_penalty", "presence_penalty", "frequency_penalty", "regex", "json_schema"),
 }
-VLLM_PARAMS = SGLANG_PARAMS - {"max_new_tokens", "sampling_seed", "regex"} | {"max_tokens", "seed", "logprobs", "n"}
+VLLM_PARAMS = SGLANG_PARAMS - {"max_new_tokens", "sampling_seed", "regex", "json_schema"} | {
+    "max_tokens",
+    "seed",
+    "logprobs",
+    "n",
+}
 
 
 class Route(NamedTuple):
@@ -19,7 +24,7 @@ class Route(NamedTuple):
 
 def _read_chat(body):
     limit = body.get("max_tokens") or body["max_completion_tokens"]
-    return body["messages"], limit, body.get("seed")
+    return [message | {"content": message["content"] or ""} for message in body["messages"]], limit, body.get("seed")
 
 
 def _write_chat(sample):
@@ -101,6 +106,8 @@ def _write_llamacpp(sample):
 _CHAT = Route("/v1/chat/completions", _read_chat, _write_chat)
 ROUTES = {
     "openai": [_CHAT],
+    # Its `fault` must give every answer.
+    "responses": [Route("/v1/responses", None, None)],
     "vllm": [_CHAT, Route("/v1/completions", lambda b: (b["prompt"], b["max_tokens"], b.get("seed")), _write_vllm)],
     "sglang": [_CHAT, Route("/generate", _read_sglang, _write_sglang)],
     "atropos": [Route("/generate", _read_atropos, _write_atropos)],

@@ -39,7 +39,8 @@ ANTHROPIC = """
     import anthropic
 
     client, messages = anthropic.Anthropic(), QUESTION
-    options = {"model": "player", "max_tokens": 99, "system": "You add.", "tools": [{"name": "add", "input_schema": SCHEMA}]}
+    tools = [{"name": "add", "input_schema": SCHEMA}]
+    options = {"model": "player", "max_tokens": 99, "system": "You add.", "tools": tools}
     assert client.models.retrieve("player").display_name == "player"
     while True:
         if STREAMS:

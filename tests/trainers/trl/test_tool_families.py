@@ -16,7 +16,8 @@ from tests.support.tools import sampled
 
 TEMPLATES = Path(trl.__file__).parent / "chat_templates"
 HERMES = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_call>'
-XML = "<tool_call>\n<function=add>\n<parameter=a>\n1\n</parameter>\n<parameter=b>\n2\n</parameter>\n</function>\n</tool_call>"
+PARAMETERS = "<parameter=a>\n1\n</parameter>\n<parameter=b>\n2\n</parameter>"
+XML = f"<tool_call>\n<function=add>\n{PARAMETERS}\n</function>\n</tool_call>"
 GLM = (
     "<tool_call>add<arg_key>a</arg_key><arg_value>1</arg_value><arg_key>b</arg_key><arg_value>2</arg_value></tool_call>"
 )
