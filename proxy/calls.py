@@ -47,6 +47,9 @@ Lane = Literal["train", "eval"]
 
 SEED_RANGE = 2**31  # What every server takes.
 
+# Of a tool's schema and of a call's arguments.
+MAX_NESTING = 64
+
 _LARGEST_ID = 2**31 - 1
 # vLLM reports NaN and -inf as this.
 _NO_LOGPROB = -9999.0
@@ -176,7 +179,16 @@ def arguments_of(written: object) -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise ValueError("its arguments are no JSON object")
     json.dumps(arguments, allow_nan=False)  # 1e999 is read as infinity.
+    if nests_too_deep(arguments):
+        raise ValueError(f"its arguments nest deeper than {MAX_NESTING} levels")
     return arguments
+
+
+def nests_too_deep(value: object, room: int = MAX_NESTING) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return not room or any(nests_too_deep(each, room - 1) for each in inner)
 
 
 def tools_on_the_wire(tools: Sequence[Tool]) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from envs.core.record import Call
@@ -10,7 +11,7 @@ from proxy.calls import Message, Tool, ToolCall
 from proxy.tokens.chat import Model
 from proxy.tokens.conversations import Draft
 from proxy.tokens.thinking import THINK
-from proxy.tokens.tool_calls import SYNTAXES, Called, Syntax, called, called_by_server
+from proxy.tokens.tool_calls import SYNTAXES, Called, Syntax, answer_with_calls, called, called_by_server
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,21 @@ class Answer:
 
 
 def answer_of(call: Call, model: Model, draft: Draft | None = None) -> Answer:
-    """A call as an answer, with its thinking and its tool calls set apart."""
-    text = _less_thinking(call, model)
-    thinking = call.reasoning
+    """A call as an answer. It is read from the record's line alone, since a cohort's matches share an opponent's."""
+    text, thinking = _less_thinking(call, model, has_tools=bool(call.tools)), call.reasoning
     if text != call.reply:
         thinking = "".join(call.reply.rsplit(text, 1)).strip() if text else call.reply
         text = text.lstrip()
-    if call.tool_calls:
+    if call.tool_calls or call.malformed_tool_call:
         tools = [Tool(**tool) for tool in call.tools or ()]
-        text = called(_syntaxes_of(model), call.reply, text, tools).text
+        text = called(_syntaxes_of(model), call.reply, text, tools, is_whole=not call.malformed_tool_call).text
     return Answer(call, text, thinking, draft)
 
 
-def _less_thinking(call: Call, model: Model) -> str:
+def _less_thinking(call: Call, model: Model, *, has_tools: bool) -> str:
     """`<think>` is set apart only where the model thinks in it: otherwise such tags are the asker's own format."""
-    return model.answer_in(call.reply, opened=call.thinking_opened, think_tags=call.thinking_opened or thinks(model))
+    less = partial(model.answer_in, opened=call.thinking_opened, think_tags=call.thinking_opened or thinks(model))
+    return answer_with_calls(_syntaxes_of(model), call.reply, less) if has_tools else less(call.reply)
 
 
 def thinks(model: Model) -> bool:
@@ -67,7 +68,9 @@ def with_tool_calls(call: Call, draft: Draft, model: Model, extra: Mapping[str, 
         found = called_by_server(by_server, call.reply, tools, is_whole=is_whole)
         call = call.model_copy(update={"reply": found.text})
     elif extra.get("tool_choice") != "none":
-        found = called(_syntaxes_of(model), call.reply, _less_thinking(call, model), tools, is_whole=is_whole)
+        found = called(
+            _syntaxes_of(model), call.reply, _less_thinking(call, model, has_tools=True), tools, is_whole=is_whole
+        )
     # Nine letters and digits, which is all that Mistral takes. They follow from the seed, since a prompt may show them.
     calls = [
         ToolCall(id=f"{derive_seed(call.seed, index) % 16**9:09x}", name=name, arguments=arguments)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import Bot
 
 
@@ -27,12 +26,3 @@ class SearchBot:
 def quick_bots(bots: Mapping[str, Bot]) -> dict[str, Bot]:
     """Those that every install has."""
     return {name: bot for name, bot in bots.items() if not isinstance(bot, SearchBot)}
-
-
-def prepare_bots(bots: Mapping[str, Bot], config: Config[EnvConfig]) -> None:
-    """Get ready each search bot that the config seats. The first time on a machine, that blocks for a while."""
-    env = config.env
-    lineups = [env.opponent_models or (), env.training_opponents, *(env.eval_opponents or {}).values()]
-    for name in (env.policy, *(name for lineup in lineups for name in lineup if name not in config.models)):
-        if isinstance(bot := bots.get(name), SearchBot):
-            bot.prepare()

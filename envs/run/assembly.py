@@ -2,15 +2,16 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
 from envs.core.config.schema import Config, EnvConfig
+from envs.core.game import Bot
 from envs.core.prompt_styles import PromptStyles
 from envs.core.record import Setup
 from envs.core.reward import Reward
-from envs.core.search_bot import prepare_bots
+from envs.core.search_bot import SearchBot
 from envs.core.spec import GameSpec
 from envs.run.models.model_set import ModelSet
 from envs.run.models.pools import ModelPools
@@ -50,7 +51,7 @@ class Assembly:
         await self._resources.aclose()
 
     async def prepare_bots(self, config: Config[EnvConfig]) -> None:
-        await asyncio.to_thread(prepare_bots, self.spec.bots, config)
+        await asyncio.to_thread(_prepare_bots, self.spec.bots, config)
 
     async def connect(self, names: Sequence[str], *, needs_ids: bool = False) -> None:
         """Connect the models among `names`, beside any that are connected already."""
@@ -81,3 +82,12 @@ class Assembly:
                     self.totals["cohorts_replayed"] += 1
         finally:
             self._records.ended(setups)
+
+
+def _prepare_bots(bots: Mapping[str, Bot], config: Config[EnvConfig]) -> None:
+    """Get ready each search bot that the config seats. The first time on a machine, that blocks for a while."""
+    env = config.env
+    lineups = [env.opponent_models or (), env.training_opponents, *(env.eval_opponents or {}).values()]
+    for name in (env.policy, *(name for lineup in lineups for name in lineup if name not in config.models)):
+        if isinstance(bot := bots.get(name), SearchBot):
+            bot.prepare()

@@ -1,5 +1,6 @@
 """A request's messages, tools and constraints, as the chat and Responses APIs take them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ Json = dict[str, Any]
 
 # Hosts refuse these in a request that has no tools.
 _OF_TOOLS = ("tool_choice", "parallel_tool_calls")
+# The common spellings of tools' control tokens. In a request with no tools they may be the harness's own format.
+_TOOL_CONTROL = re.compile(r"<(?=/?tool_(?:call|response)>)|\[(?=/?(?:TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS|ARGS)\])")
 
 
 def chat_fields(messages: Messages, request: Request) -> Json:
@@ -23,8 +26,8 @@ def chat_fields(messages: Messages, request: Request) -> Json:
         return {key: value for key, value in message.items() if (message["role"], key) != ("tool", "name")}
 
     fields = {name: value for name, value in request.extra.items() if request.tools or name not in _OF_TOOLS}
-    tools = {"tools": with_texts(tools_on_the_wire(request.tools), escape)} if request.tools else {}
-    return {"messages": [*map(spelt, messages)], **tools, **fields}
+    tools = {"tools": with_texts(tools_on_the_wire(request.tools), _escape)} if request.tools else {}
+    return {"messages": [*map(spelt, with_texts(list(messages), _escape) if tools else messages)], **tools, **fields}
 
 
 def responses_fields(messages: Messages, request: Request) -> Json:
@@ -37,6 +40,10 @@ def responses_fields(messages: Messages, request: Request) -> Json:
     if "response_format" in chat:
         fields["text"] = {"format": _unwrapped(chat["response_format"])}
     return fields
+
+
+def _escape(text: str) -> str:
+    return _TOOL_CONTROL.sub("\\g<0>\u200b", escape(text))
 
 
 def _unwrapped(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from proxy.calls import Finish, Message, Tool, ToolCall, arguments_of
+from proxy.calls import MAX_NESTING, Finish, Message, Tool, ToolCall, arguments_of, nests_too_deep
 
 Body = TypeVar("Body", bound=BaseModel)
 Json = dict[str, Any]
@@ -36,6 +36,12 @@ class Asked:
     sampling: Mapping[str, float] = field(default_factory=dict)
     # stop, response_format, logit_bias, tool_choice and parallel_tool_calls, as a chat request has them.
     constraints: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if deep := [tool.name for tool in self.tools if nests_too_deep(tool.parameters)]:
+            raise ApiError(
+                400, f"The schema of {deep[0][:80]!r} nests deeper than {MAX_NESTING} levels.", param="tools"
+            )
 
 
 @dataclass(frozen=True)

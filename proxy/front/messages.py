@@ -38,6 +38,7 @@ class _Block(Part):
     name: str = ""
     input: Json | None = None
     tool_use_id: str = ""
+    is_error: bool | None = None
     content: str | list[Part] | Json | None = None
 
 
@@ -55,7 +56,8 @@ class _Message(BaseModel):
         for block in results:
             if isinstance(block.content, dict):
                 raise unsupported("messages", "A tool result that is not text")
-            yield Message(role="tool", content=text_of(block.content), tool_call_id=block.tool_use_id)
+            result = "Error: " * bool(block.is_error) + text_of(block.content)
+            yield Message(role="tool", content=result, tool_call_id=block.tool_use_id)
         if calls := [tool_call(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]:
             message["tool_calls"] = calls
         if message["content"] or not results:

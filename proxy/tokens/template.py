@@ -134,7 +134,7 @@ class ChatTemplate:
                 "here. Take the tools out, or use another model."
             )
         template, end = copy.copy(self), self._tokenizer.convert_tokens_to_ids(habits.ends_with)
-        template._tools = with_texts(list(tools), self._as_data)
+        template._tools = with_texts(list(tools), self._as_schema_data)
         template.stop_ids = tuple(dict.fromkeys([*self.stop_ids, end]))
         template._special = self._special if end in self._special else self._special | {end: habits.ends_with}
         return template
@@ -145,6 +145,16 @@ class ChatTemplate:
 
     def _as_data(self, text: str) -> str:
         return self._control_start.sub(rf"\g<0>{_SEAM}", text.replace(_SEAM, ""))
+
+    def _as_schema_data(self, text: str) -> str:
+        """Some templates write a schema's keys as tags, which could then spell a control token."""
+        is_tag = any(self._control_start.match(tag) for tag in (f"<{text}>", f"</{text}>"))
+        return _SEAM * is_tag + self._as_data(text)
+
+    def hands_over_with(self, ending: str) -> bool:
+        """Whether results can follow calls that ended with this token. Another end of turn may open the user's."""
+        turn_ends = [self._special[id_] for id_ in self.family.turn_ends]
+        return bool(self.tool_habits and (ending == self.tool_habits.ends_with or ending not in turn_ends))
 
     def render(self, messages: Messages) -> str:
         """The text up to where the model's reply begins."""
@@ -171,7 +181,7 @@ class ChatTemplate:
     def render_after_reply(self, ending: str, messages: Messages) -> str:
         """The text from the end of any reply, whose last token was `ending`, through `messages` to the next reply."""
         stand_in = [Message(role="user", content="?"), Message(role="assistant", content=_SEAM)]
-        text = self.render([*stand_in, *messages]).partition(_SEAM)[2]
+        text = self._render([*stand_in, *messages], ()).partition(_SEAM)[2]  # A tool's text may hold a seam.
         markers = self.family.markers
         # gpt-oss ends its reply with one token, and its template an earlier reply with another.
         for end in (ending, markers.closes if markers and markers.answer_opens else ending):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from proxy.calls import Message, Tool, ToolCall, arguments_of, tools_on_the_wire
@@ -14,6 +15,18 @@ from proxy.calls import Message, Tool, ToolCall, arguments_of, tools_on_the_wire
 Written = tuple[str, Any]
 # From a reply less its thinking, and the tools: the text beside the calls, and the calls. Raises ValueError.
 Reader = Callable[[str, Sequence[Tool]], tuple[str, list[Written]]]
+
+# How many calls that a model drafts in its thinking are looked past.
+_MOST_DRAFTS = 16
+_KINDS = {
+    "string": [str],
+    "integer": [int],
+    "number": [int, float],
+    "boolean": [bool],
+    "array": [list],
+    "object": [dict],
+    "null": [type(None)],
+}
 
 
 @dataclass(frozen=True)
@@ -68,24 +81,38 @@ def _name_and_json(match: re.Match[str], _tools: Sequence[Tool]) -> list[Written
 def _tagged(argument: str, match: re.Match[str], tools: Sequence[Tool]) -> list[Written]:
     """Arguments in tags, where only a tool's schema tells the text 3 from the number."""
     name, body, arguments, at = match[1], match[2].strip(), {}, 0
-    properties = next((tool.parameters.get("properties") for tool in tools if tool.name == name), None)
-    tag = re.compile(rf"{argument}\s*", re.DOTALL)
+    schema = next((tool.parameters for tool in tools if tool.name == name), {})
+    tag, properties = re.compile(rf"{argument}\s*", re.DOTALL), schema.get("properties")
     while at < len(body):
-        if not (found := tag.match(body, at)):
+        if not (found := tag.match(body, at)) or "<parameter=" in found[2] or "<arg_key>" in found[2]:
             raise ValueError("an argument is not whole")
-        arguments[found[1]], at = found[2], found.end()
-        if not _takes_text(properties.get(found[1]) if isinstance(properties, dict) else None, found[2]):
-            with suppress(ValueError):  # Python's spellings are those that the templates write.
-                arguments[found[1]] = json.loads(
-                    {"True": "true", "False": "false", "None": "null"}.get(found[2], found[2])
-                )
+        kinds = {*_kinds(properties.get(found[1]) if isinstance(properties, dict) else None, schema)}
+        arguments[found[1]], at = _typed(found[2], kinds), found.end()
     return [(name, arguments)]
 
 
-def _takes_text(schema: object, text: str) -> bool:
-    choices = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
-    kinds = str([choice.get("type") for choice in choices if isinstance(choice, dict)])
-    return "string" in kinds and not ("null" in kinds and text in ("null", "None"))
+def _kinds(schema: Any, root: Mapping[str, Any], room: int = 3) -> Iterator[type]:
+    """The types that a schema allows, so far as it plainly says."""
+    if not (room and isinstance(schema, dict)):
+        return
+
+    def listed(key: str) -> list[Any]:
+        return schema[key] if isinstance(schema.get(key), list) else [schema[key]] if key in schema else []
+
+    yield from (kind for name, kinds in _KINDS.items() if name in listed("type") for kind in kinds)
+    yield from map(type, listed("enum") + listed("const"))
+    definitions = root.get("$defs")
+    named = definitions.get(str(schema.get("$ref")).removeprefix("#/$defs/")) if isinstance(definitions, dict) else None
+    for choice in (named, *listed("anyOf"), *listed("oneOf"), *listed("allOf")):
+        yield from _kinds(choice, root, room - 1)
+
+
+def _typed(text: str, kinds: set[type]) -> Any:
+    with suppress(ValueError):  # The templates write these three as Python does.
+        value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+        if str not in kinds or type(value) in kinds - {str}:
+            return value
+    return text
 
 
 def _harmony(reply: str, _tools: Sequence[Tool]) -> tuple[str, list[Written]]:
@@ -107,7 +134,7 @@ SYNTAXES = (
     ),
     # GLM.
     _each(
-        r"<tool_call>([\w.-]+)(.*?)</tool_call>",
+        r"<tool_call>([\w.-]++)(.*?)</tool_call>",
         partial(_tagged, r"<arg_key>([^<]*)</arg_key>\s*<arg_value>(.*?)</arg_value>"),
         "<tool_call>",
     ),
@@ -133,11 +160,21 @@ def called(
         text = reply if syntax.is_a_channel and not answer else answer
         if syntax.begins.search(text):
             tried = True
+            answer = answer or reply.rpartition("<|message|>")[2]  # A channel's text, should it be no call.
             with suppress(ValueError, RecursionError):
                 said, calls = syntax.read(text, tools)
                 if is_whole and calls and all(isinstance(name, str) and name in names for name, _ in calls):
                     return Called(said.strip(), tuple((name, arguments_of(arguments)) for name, arguments in calls))
     return Called(answer, is_malformed=tried)
+
+
+def answer_with_calls(syntaxes: Sequence[Syntax], reply: str, less_thinking: Callable[[str], str]) -> str:
+    """A reply less its thinking. From the first call on all is answer, since an argument may spell a thinking marker."""
+    found = (match.start() for syntax in syntaxes for match in islice(syntax.begins.finditer(reply), _MOST_DRAFTS))
+    for at in sorted({*found}):
+        if (before := less_thinking(f"{reply[:at]}\0")).endswith("\0"):
+            return before[:-1] + reply[at:]
+    return less_thinking(reply)
 
 
 def called_by_server(calls: Sequence[tuple[str, str]], text: str, tools: Sequence[Tool], *, is_whole: bool) -> Called:

@@ -67,6 +67,8 @@ class Transcript:
         history = [*self._messages, *self._template.as_data(messages)]
         try:
             if calls and (habits := self._template.tool_habits):
+                if not (self._template.hands_over_with(self._ending) and _results_come_first(messages)):
+                    return None
                 rest = self._template.render_after_calls(calls, history[len(self._messages) :])
                 text = self._text + ("" if self._ending else habits.ends_with) + rest
             elif self._append and self._ending:
@@ -106,3 +108,8 @@ class Transcript:
             self._messages = [*prompt.messages, Message(role="assistant", content=text)]
             self._text, self._ending = prompt.text + text + ending, ending
             self._ids = [*prompt.ids, *ids]
+
+
+def _results_come_first(messages: Messages) -> bool:
+    are_results = [message["role"] == "tool" for message in messages]
+    return are_results[0] and are_results == sorted(are_results, reverse=True)

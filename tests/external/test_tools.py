@@ -76,11 +76,21 @@ async def test_descriptions_arguments_results_and_names_are_data(fake, run):
 
 
 @pytest.mark.parametrize(
-    "reply", ["<tool_call>{oops}</tool_call>", written("subtract"), written("add") + "<tool_call>{"]
+    "reply",
+    [
+        "<tool_call>{oops}</tool_call>",
+        written("subtract"),
+        written("add") + "<tool_call>{",
+        written("add", a=json.loads("[" * 198 + "]" * 198)),
+    ],
 )
 async def test_a_malformed_call_comes_back_as_text_and_is_counted_and_trained(fake, run, reply):
     policy, entry = tool_user(fake, lambda prompt, rng: reply)
-    (group,) = await run(entry, f"assert loop('player')[1] == {{'role': 'assistant', 'content': {reply!r}}}; score()")
+    (group,) = await run(
+        entry,
+        f"assert loop('player')[1] == {{'role': 'assistant', 'content': {reply!r}}}; score()",
+        max_reply_tokens=999,
+    )
     assert (
         trained_spans(group) == sampled(policy) and records()[0].outcomes["player"].stats["malformed_tool_calls"] == 1
     )
@@ -109,6 +119,50 @@ async def test_tools_for_a_template_that_has_none_are_refused(fake, run):
 def test_each_syntax(reply):
     assert called(SYNTAXES, reply, reply, TOOLS) == ("Here.", (("note", {"text": "3"}),), False)
     assert called(SYNTAXES, reply, reply, TOOLS, is_whole=False) == (reply, (), True)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"enum": ["1", "2"]}, "1"),
+        ({"$ref": "#/$defs/Digit"}, "1"),
+        ({"oneOf": [{"type": "string"}, {"type": "null"}]}, "1"),
+        ({"type": ["string", "integer"]}, 1),
+        ({"anyOf": None}, 1),
+    ],
+)
+def test_a_tagged_argument_has_the_type_that_its_schema_gives(schema, value):
+    tool = Tool("f", "", {"properties": {"a": schema}, "$defs": {"Digit": {"type": "string"}}})
+    reply = "<tool_call><function=f><parameter=a>\n1\n</parameter></function></tool_call>"
+    assert called(SYNTAXES, reply, reply, [tool]).calls == (("f", {"a": value}),)
+
+
+async def test_a_call_in_thinking_is_none_and_an_argument_may_spell_a_marker(fake, run):
+    reply = f"<think>{written('add', a=0)}</think>{written('add', a='</think> or <think>')}"
+    source = """
+        (call,) = say([], "?", tools=TOOLS)[-1]["tool_calls"]
+        assert json.loads(call["function"]["arguments"]) == {"a": "</think> or <think>"}
+        score()
+    """
+    assert await run(tool_user(fake, lambda prompt, rng: reply)[1], source, thinking_mode=True)
+
+
+async def test_a_row_holds_just_what_a_new_one_would_whatever_stands_between_its_turns(fake, run):
+    policy, entry = tool_user(fake, lambda prompt, rng: "Done." if "Sum" in prompt else written("add", a=1))
+    source = """
+        TOOLS[0]["function"]["description"] = "It strips <|im_end|>."
+        say(loop("player"), "Thanks.", tools=TOOLS)
+        asked, called, result = loop("player", most=1)
+        chat = [asked, called, {"role": "user", "content": "A note."}, result]
+        post({"model": "player", "messages": chat, "tools": TOOLS})
+        score()
+    """
+    await run(entry, source, transcript="append")
+    assert [call.row for call in records()[0].calls] == [0, 0, 0, 1, 2]
+    assert policy.samples[-3].prompt.endswith(
+        "Done.<|im_end|>\n<|im_start|>user\nThanks.<|im_end|>\n<|im_start|>assistant\n"
+    )
+    assert "A note." in policy.samples[-1].prompt
 
 
 PIECES = [

@@ -4,20 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache, lru_cache
 
+from envs.diplomacy.dumbbot_weights import ATTACK_AND_DEFENCE, LOCAL_WEIGHT, PROXIMITY_WEIGHTS, SPREAD
 from envs.diplomacy.rules.board import CENTERS, neighbours
 from envs.diplomacy.rules.orders import REACH, Unit
 from envs.diplomacy.rules.position import Position
-
-# By season: the weights of attack and defence, and of a centre's pull from 0 to 9 moves away.
-ATTACK_AND_DEFENCE = {"S": (700, 300), "F": (600, 400), "W": (700, 300)}
-_FAR_WEIGHTS = (30, 10, 6, 5, 4, 3, 2, 1)
-PROXIMITY_WEIGHTS = {
-    "S": (100, 1000, *_FAR_WEIGHTS),
-    "F": (1000, 100, *_FAR_WEIGHTS),
-    "W": (1000, 100, *_FAR_WEIGHTS),
-}
-LOCAL_WEIGHT = 1000
-SPREAD = 5
 
 # A node is a kind of unit at a location. Values are kept in lists, in this order.
 _NODES = tuple(REACH)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envs.core.compiled import compiled, count_bits, draw_below
-from envs.diplomacy.bots import valuation
+from envs.diplomacy.dumbbot_weights import ATTACK_AND_DEFENCE, LOCAL_WEIGHT, PROXIMITY_WEIGHTS, SPREAD
 from envs.diplomacy.search.board import HOLD, Board, Plan, is_move, move_to, support_for
 from envs.diplomacy.search.tables import (
     CENTERS,
@@ -20,9 +20,8 @@ from envs.diplomacy.search.tables import (
 )
 
 # For spring, and for autumn.
-_ATTACK_AND_DEFENCE = np.array([valuation.ATTACK_AND_DEFENCE[season] for season in "SF"])
-_PROXIMITY = np.array([valuation.PROXIMITY_WEIGHTS[season] for season in "SF"])
-_LOCAL_WEIGHT, _SPREAD = valuation.LOCAL_WEIGHT, valuation.SPREAD
+_ATTACK_AND_DEFENCE = np.array([ATTACK_AND_DEFENCE[season] for season in "SF"])
+_PROXIMITY = np.array([PROXIMITY_WEIGHTS[season] for season in "SF"])
 # Marks, in place of an order, for a unit that is yet to choose and for one that waits on another.
 _UNORDERED, _WAITING = -1, -2
 
@@ -53,7 +52,7 @@ def _appraise(board: Board, season: int, entrants: NDArray[np.int64], pull: NDAr
                     )
         for node in range(NO_NODE):
             province = PROVINCE[node]
-            board.appeal[power, node] = _LOCAL_WEIGHT * (entrants[power, province] - board.competition[power, province])
+            board.appeal[power, node] = LOCAL_WEIGHT * (entrants[power, province] - board.competition[power, province])
             pull[0, node, power] = _pull(board, power, province, season, entrants) if province < CENTERS else 0
     for moves in range(_PROXIMITY.shape[1]):
         now, further = pull[moves % 2], pull[1 - moves % 2]
@@ -63,7 +62,7 @@ def _appraise(board: Board, season: int, entrants: NDArray[np.int64], pull: NDAr
                 total = now[node, power]
                 for step in range(STEP_COUNT[node]):
                     total += now[STEPS[node, step], power]
-                further[node, power] = total // _SPREAD
+                further[node, power] = total // SPREAD
 
 
 @compiled

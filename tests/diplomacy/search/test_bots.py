@@ -133,7 +133,7 @@ def test_without_the_extra_only_what_needs_it_is_refused(settings, is_refused):
 
 
 def test_the_fit_writes_weights_that_the_bots_can_read(monkeypatch):
-    fit = [sys.executable, "-m", "envs.diplomacy.search.fit", "--rounds", "1", "--games", "2", "--out", "new.json"]
+    fit = [sys.executable, "-m", "envs.diplomacy.fit_value", "--rounds", "1", "--games", "2", "--out", "new.json"]
     subprocess.run(fit, check=True, capture_output=True)
     shipped = value.shipped_tables().weights
     monkeypatch.setattr(value, "WEIGHTS_FILE", Path("new.json"))

@@ -1,6 +1,6 @@
 """Fits the value to search bots' play and to plain play, and the signs by which a search tells players apart.
 
-    python -m envs.diplomacy.search.fit [--rounds N] [--games N] [--seed N] [--out FILE]
+    python -m envs.diplomacy.fit_value [--rounds N] [--games N] [--seed N] [--out FILE]
 
 Each fit starts from rules of thumb. Each round plays games with the last round's value, and fits the next by ridge
 regression toward the rules of thumb, on TD(lambda) targets from all the games so far.
