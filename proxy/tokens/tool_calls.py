@@ -18,7 +18,7 @@ Reader = Callable[[str, Sequence[Tool]], tuple[str, list[Written]]]
 
 # How many calls that a model drafts in its thinking are looked past.
 _MOST_DRAFTS = 16
-_KINDS = {
+_KINDS: dict[str, list[type]] = {
     "string": [str],
     "integer": [int],
     "number": [int, float],
@@ -169,7 +169,7 @@ def called(
 
 
 def answer_with_calls(syntaxes: Sequence[Syntax], reply: str, less_thinking: Callable[[str], str]) -> str:
-    """A reply less its thinking. From the first call on all is answer, since an argument may spell a thinking marker."""
+    """A reply less its thinking. From its first call on, all is answer: an argument may spell a marker."""
     found = (match.start() for syntax in syntaxes for match in islice(syntax.begins.finditer(reply), _MOST_DRAFTS))
     for at in sorted({*found}):
         if (before := less_thinking(f"{reply[:at]}\0")).endswith("\0"):

@@ -32,7 +32,7 @@ def adding(prompt, rng):
 def tool_user(fake, reply=adding):
     """A fake endpoint, and its entry."""
     endpoint = fake(reply=reply)
-    folder = serve_as(endpoint, stand_in_tokenizer(TEMPLATE), "<|im_end|>")
+    folder = serve_as(endpoint, stand_in_tokenizer(TEMPLATE, "<think></think>"), "<|im_end|>")
     return endpoint, endpoint.entry(tokenizer_name=folder)
 
 
