@@ -55,8 +55,9 @@ async def test_a_post_whose_run_is_gone_is_not_repeated_in_the_next(fake, rollou
     break_posts(monkeypatch, train_and_restart)
     rollout.register_trainer(batch_size=4)
     async with serving(fake(), rollout):
+        await until(lambda: received)
         later = await take(rollout, 3)
-    assert received and not {*names(received)} & {*names(later)}
+    assert not {*names(received)} & {*names(later)}
     assert "groups unsure 1" in caplog.text and "--dir FOLDER" in caplog.text
 
 
