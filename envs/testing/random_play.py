@@ -34,7 +34,7 @@ class _BoundedRecorder(Recorder):
 
 
 async def play_at_random(spec: GameSpec[Any], config: Config[EnvConfig], seed: int) -> Record:
-    """A match as it is read back from its file, with every seat's prompts. The strongest bot plays half of it."""
+    """A match as it is read back from its file, with every seat's prompts. The default bot plays half of it."""
     setup = bare_setup(spec.name, seed, policy_seats=spec.seats, players=dict.fromkeys(spec.seats, POLICY))
     with tempfile.TemporaryDirectory() as folder:
         path, runner = Path(folder, "record.jsonl"), MatchRunner(spec, config.env)
