@@ -205,8 +205,8 @@ async def test_even_favours_the_line_up_that_the_policy_is_a_match_for():
     assert drawn["dumbbot"] > drawn["hold"] + drawn["search1"] > 0
 
 
-async def test_a_game_goes_on_against_the_line_up_that_began_it():
-    await play((), policy="dumbbot", opponent_pool=["random", "dumbbot"], total_steps=12, group_size=1, **FORKS)
+async def test_a_line_up_with_a_search_bot_keeps_its_own_games():
+    await play((), policy="dumbbot", opponent_pool=["random", "search1"], total_steps=12, group_size=1, **FORKS)
     forks = [
         (one, later) for one in records() for later in records() if one.end.snapshot == later.setup.start is not None
     ]

@@ -15,6 +15,7 @@ from envs.core.config.schema import Config, EnvConfig
 from envs.core.game import Seat, Snapshot
 from envs.core.prompts import Prompts
 from envs.core.record import End, Setup
+from envs.core.search_bot import SearchBot
 from envs.core.seating import seat_players, trained_seats
 from envs.core.seeds import derive_seed, match_seed
 from envs.core.spec import GameSpec
@@ -44,8 +45,8 @@ class Scheduler:
         self._league = League()
         # The start positions, by the trained seats that they are for.
         self._starts: dict[tuple[Seat, ...], list[Snapshot]] = {}
-        # The forks that wait to be played, by those seats and the line-up: bots judge each other by a game's past.
-        self._forks: dict[tuple[tuple[Seat, ...], str], deque[Snapshot]] = defaultdict(deque)
+        # The forks that wait to be played, by those seats and by `_kept_for`.
+        self._forks: dict[tuple[tuple[Seat, ...], tuple[str, ...]], deque[Snapshot]] = defaultdict(deque)
 
     async def load_starts(self) -> None:
         """Read the config's start_positions, if it has any, for new games to start from."""
@@ -98,7 +99,11 @@ class Scheduler:
         # By the seed alone: going on from the best match would train on positions that the policy rarely earns.
         drawn = ends[derive_seed(setup.seed, "fork") % len(ends)]
         if drawn.snapshot and not all(drawn.outcomes[seat].out for seat in setup.policy_seats):
-            self._forks[setup.policy_seats, setup.lineup].append(drawn.snapshot)
+            self._forks[setup.policy_seats, self._kept_for(setup.opponents)].append(drawn.snapshot)
+
+    def _kept_for(self, opponents: tuple[str, ...]) -> tuple[str, ...]:
+        """Search bots judge each other by a game's past, so their line-ups keep their games. Others share theirs."""
+        return opponents if any(isinstance(self._spec.bots.get(name), SearchBot) for name in opponents) else ()
 
     def _draw(
         self,
@@ -106,7 +111,7 @@ class Scheduler:
         stream: tuple[int, ...],
         number: int,
         league: League,
-        forks: Mapping[tuple[tuple[Seat, ...], str], deque[Snapshot]],
+        forks: Mapping[tuple[tuple[Seat, ...], tuple[str, ...]], deque[Snapshot]],
     ) -> Task:
         seed = match_seed("train", env.seed, *stream, number)
         # Runs side by side, such as a trainer's ranks, begin their rotations at other seats.
@@ -115,7 +120,7 @@ class Scheduler:
             trained_seats(env, self._seats, number + sum(stream)),
         )
         lineup = league.draw(env, rng)
-        waiting, starts = forks.get((trained, lineup.label)), self._starts.get(trained)
+        waiting, starts = forks.get((trained, self._kept_for(lineup.opponents))), self._starts.get(trained)
         return Task(
             game=self._spec.name,
             number=number,
