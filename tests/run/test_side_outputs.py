@@ -89,6 +89,7 @@ async def test_serve_trains_and_evaluates_on_where_its_side_outputs_are_gone(fak
 async def test_wandb_stages_inside_the_run_s_folder_and_its_tables_are_bounded(fake, monkeypatch, caplog):
     monkeypatch.setenv("HOME", str(home := Path("home").absolute()))
     monkeypatch.setattr("envs.run.monitor.report._TABLE_SECONDS", 0)
+    monkeypatch.setattr("envs.run.monitor.report._WANDB_SECONDS", 0)
     monkeypatch.setattr(tracker, "MOST_TABLE_CHARACTERS", 20_000)
     await play(fake().entry(), use_wandb=True, total_steps=12, max_num_workers=1)
     tables = list(Path("wandb").glob("offline-run-*/files/media/table/**/*.json"))
