@@ -91,7 +91,7 @@ async def test_wandb_stages_inside_the_run_s_folder_and_its_tables_are_bounded(f
     monkeypatch.setattr("envs.run.monitor.report._TABLE_SECONDS", 0)
     monkeypatch.setattr("envs.run.monitor.report._WANDB_SECONDS", 0)
     monkeypatch.setattr(tracker, "MOST_TABLE_CHARACTERS", 20_000)
-    await play(fake().entry(), use_wandb=True, total_steps=12, max_num_workers=1)
+    await play(fake().entry(), use_wandb=True, total_steps=40, max_num_workers=1)
     tables = list(Path("wandb").glob("offline-run-*/files/media/table/**/*.json"))
     assert 0 < sum(table.stat().st_size for table in tables) < 25_000 and "no further tables" in caplog.text
     assert any(Path("wandb/data").rglob("staging/*")) and not any(home.rglob("staging/*"))
