@@ -12,7 +12,7 @@ TRAINERS ?= trl verifiers tinker verl slime openenv harnesses
 
 # exec, so that a signal to make's child reaches the demo, which stops all that it started.
 demo: $(READY)
-	@exec $(BIN)/python -u examples/demo.py
+	@exec $(BIN)/python -m turnhall demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)

@@ -48,20 +48,15 @@ def local_policy(model: Path, weights: Path) -> tuple[object, ...]:
     return ("--openai.server_type", "local", "--openai.model_name", model, "--openai.weights_dir", weights)
 
 
-def finish(programs: Demo, name: str, *arguments: object) -> None:
-    process = programs.start(name, *arguments)
-    programs.wait_until(lambda: process.poll() == 0)
-
-
 def warm_up(programs: Demo) -> None:
     played, lessons = programs.folder / "played.jsonl", programs.folder / "lessons.jsonl"
     bot = ("--env.policy", "random", "--env.seed", WARM_UP_SEED, "--env.total_steps", WARM_UP_COHORTS)
     files = ("--env.data_path_to_save_groups", played, "--env.save_game_logs", "false")
     # One cohort at a time, so that the file's order is the same on every run.
-    finish(programs, "process", *turnhall("process", *bot, *files, "--env.max_num_workers", 1))
+    programs.finish("process", *turnhall("process", *bot, *files, "--env.max_num_workers", 1))
     kept = format_lessons([json.loads(line) for line in played.read_text().splitlines()])[:WARM_UP_EXAMPLES]
     lessons.write_text("".join(f"{json.dumps(lesson)}\n" for lesson in kept))
-    finish(programs, "warm-up", EXAMPLES / "warm_up.py", lessons, "--out", "model")
+    programs.finish("warm-up", EXAMPLES / "warm_up.py", lessons, "--out", "model")
 
 
 def train(programs: Demo, model: Path, run: Run, options: argparse.Namespace) -> None:
@@ -70,8 +65,7 @@ def train(programs: Demo, model: Path, run: Run, options: argparse.Namespace) ->
     try:
         flags = ("--env.rollout_server_url", server.url, "--env.seed", run.seed, "--env.total_steps", options.steps)
         programs.start("serve", *turnhall("serve", *local_policy(model, weights), *flags))
-        finish(
-            programs,
+        programs.finish(
             "trainer",
             *(EXAMPLES / "grpo_trainer.py", "--server", server.url, "--model", model, "--weights-dir", weights),
             *("--steps", options.steps, "--batch-size", BATCH_SIZE, "--lr", options.lr),
@@ -85,7 +79,7 @@ def train(programs: Demo, model: Path, run: Run, options: argparse.Namespace) ->
 
 def evaluate(programs: Demo, model: Path, weights: Path, episodes: int) -> None:
     schedule = ("--env.eval_episodes", episodes, "--env.data_dir_to_save_evals", "evaluation")
-    finish(programs, "evaluate", *turnhall("evaluate", *local_policy(model, weights), *schedule))
+    programs.finish("evaluate", *turnhall("evaluate", *local_policy(model, weights), *schedule))
 
 
 def stage(folder: Path, work, *arguments: object) -> None:

@@ -1,4 +1,4 @@
-# For Atropos's example trainer and its own vLLM server; docs/atropos.md has the commands.
+# For Atropos's example trainer and its own vLLM server; docs/guides/atropos.md has the commands.
 # One replica, because that trainer updates the weights on one port only.
 env:
   training_power: FRANCE

@@ -1,4 +1,4 @@
-# The example harness, with a small model in this process. Run it from the checkout, with its venv active.
+# The example harness, with a small model in this process. Run it from a checkout, or after `turnhall examples`.
 env:
   command: [python, examples/harness.py]
   training_seats: player

@@ -178,7 +178,9 @@ def main() -> None:
     options = parser.parse_args()
     options.weights_dir.mkdir(parents=True, exist_ok=True)
     if any(options.weights_dir.glob("*.safetensors")):
-        parser.error(f"{options.weights_dir} holds another run's weights. Name a new folder.")
+        parser.error(
+            f"{options.weights_dir} holds another run's weights. Remove it, or name a new one here and in serve."
+        )
     try:
         train(options)
     except urllib.error.URLError as error:

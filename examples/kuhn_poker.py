@@ -37,6 +37,9 @@ class Choice:
     def write(self, action: str) -> str:
         return action
 
+    def choices(self) -> dict[str, str]:
+        return {"Fold": "pass", "Call": "bet"} if "bet" in self.view[1] else {"Pass": "pass", "Bet": "bet"}
+
 
 class Kuhn:
     """A game: the two cards, and the betting so far."""

@@ -5,7 +5,7 @@ import inspect
 import logging
 import operator
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from proxy.calls import Caller, Finish, Message, Reply, Request, Served, exact_reply, tools_on_the_wire
@@ -127,4 +127,4 @@ def _as_reply(request: Request, answer: object, template: ChatTemplate | None) -
     versions = () if answer.version is None else (str(answer.version),)
     # A user's sampler may have a lower limit of its own, which is no sign that the prompt is too long.
     reply = exact_reply(request, text="", finish="stop", ids=ids, logprobs=logprobs, weight_versions=versions)
-    return replace(reply, finish=finish)
+    return reply._replace(finish=finish)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, NotRequired, Protocol
 
 from pydantic import JsonValue
@@ -47,6 +47,9 @@ Lane = Literal["train", "eval"]
 
 SEED_RANGE = 2**31  # What every server takes.
 
+# The version that SGLang and vLLM report for ever, unless a trainer labels their weights.
+UNLABELLED_WEIGHTS = "default"
+
 # Of a tool's schema and of a call's arguments.
 MAX_NESTING = 64
 
@@ -63,8 +66,7 @@ _ABORTED = {"abort", "aborted"}
 _FILTERED = {"content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist", "prohibited_content"}
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     """One call to a model: a prompt, and how to sample its reply.
 
     The prompt is `ids`, to be sampled exactly; or without them `messages`, for the server's own template.
@@ -76,11 +78,11 @@ class Request:
     ids: Sequence[int] = ()
     stop_ids: Sequence[int] = ()
     messages: Messages = ()
-    template_kwargs: Mapping[str, JsonValue] = field(default_factory=dict)
+    template_kwargs: Mapping[str, JsonValue] = {}
     # Where it is sampled by ids, those already hold them.
     tools: Sequence[Tool] = ()
     # Further fields for the body of a chat request.
-    extra: Mapping[str, JsonValue] = field(default_factory=dict)
+    extra: Mapping[str, JsonValue] = {}
     # Only requests with the same salt may share a server's prefix cache.
     cache_salt: str = ""
     # Where in its match the prompt stands. No server is told.
@@ -93,8 +95,7 @@ class Request:
         return None if self.tools else schema_in(self.extra.get("response_format"))
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """What a model answered. It has `ids` and `logprobs` only where it was sampled by ids."""
 
     text: str
@@ -112,8 +113,7 @@ class Reply:
     tool_calls: Sequence[tuple[str, str]] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Served:
+class Served(NamedTuple):
     """A reply, with where it came from and what it took."""
 
     reply: Reply

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from proxy.checkpoints import BASE, NEWEST, step_of
 from proxy.errors import SetupError
 
 
@@ -49,6 +50,14 @@ def _check_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _check_adapter(name: str) -> str:
+    if (word := name.strip().lower()) in (NEWEST, BASE):
+        return word
+    if step_of(name.strip()) is None:
+        raise ValueError(f"write {NEWEST}, {BASE}, or a name that ends in a step, such as step_100")
+    return name.strip()
+
+
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Url = Annotated[str, AfterValidator(_check_url)]
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111 - that one can raise
@@ -71,13 +80,21 @@ class Sampling(Settings):
     """
 
     temperature: float | None = Field(1.0, ge=0)
+    """Training refuses 0, under which a cohort's matches would be alike."""
     top_p: float | None = Field(1.0, gt=0, le=1)
+    """Draw only from the likeliest tokens that make up this share."""
     top_k: int | None = Field(-1, ge=-1)
+    """Draw only from this many of the likeliest tokens; -1 for all."""
     min_p: float | None = Field(0.0, ge=0, le=1)
+    """Draw no token that is less likely than this share of the likeliest."""
     repetition_penalty: float | None = Field(1.0, gt=0)
+    """Above 1, tokens that have appeared become less likely."""
     presence_penalty: float | None = 0.0
+    """Taken from the logit of each token that the reply holds."""
     frequency_penalty: float | None = 0.0
+    """Taken from a token's logit for each time that the reply holds it."""
     seed: Literal["auto"] | None = "auto"
+    """`auto` gives each call a seed of its own, drawn from env.seed. Null sends none."""
 
     @field_validator("seed", mode="before")
     @classmethod
@@ -106,13 +123,21 @@ class FamilySettings(Settings):
     """What a model's entry says of its family. Each part that is left unset is learnt from its tokenizer."""
 
     thinking_opens: str | None = Field(None, min_length=1)
+    """The text with which its thinking begins."""
     thinking_closes: str | None = Field(None, min_length=1)
+    """The text with which its thinking ends."""
     answer_opens: str | None = Field(None, min_length=1)
+    """The header of its answer. Give one only if a reply without it has no answer."""
     starts_thinking: bool | None = None
+    """Whether its replies begin inside the thinking."""
     turn_ends: Annotated[tuple[str, ...], BeforeValidator(lambda ends: [ends] if isinstance(ends, str) else ends)] = ()
+    """The tokens that end its turn."""
     system_role: bool | None = None
+    """Whether its template has a system role."""
     thinking_switch: str | None = Field(None, min_length=1)
+    """The template's variable that turns thinking on."""
     effort_switch: str | None = Field(None, min_length=1)
+    """The template's variable for the reasoning effort."""
 
     @model_validator(mode="after")
     def _markers_come_in_pairs(self) -> Self:
@@ -125,9 +150,10 @@ class Endpoint(Settings):
     """The settings of one replica of a model: its address, its key, its limits and its prices."""
 
     base_url: Url | None = None
-    """The server, such as http://localhost:9004/v1."""
+    """The server, such as http://localhost:9004/v1. A bare host gets /v1."""
     model_name: Annotated[str, AfterValidator(lambda name: name.strip())] = UNNAMED_MODEL
-    """The name that the server knows the model by; for `local`, a Hugging Face name or a folder."""
+    """The name that the server knows the model by; for `local`, a Hugging Face name or a folder. `default` stands for
+    the first model that a self-hosted server lists."""
     server_type: ServerType | None = None
     """vllm, sglang, llamacpp, openai (text only) or local (in this process). Unset: detected."""
     tokenizer_name: str | None = None
@@ -144,7 +170,7 @@ class Endpoint(Settings):
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The environment variable that holds the key."""
     api_key_file: UserPath | None = None
-    """A file that holds the key. A new key in it is picked up during a run."""
+    """A file that holds the key. It wins over the other two, and a new key in it is picked up during a run."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Further headers for every request. Their values count as secrets."""
     proxy: SecretStr | None = None
@@ -162,7 +188,7 @@ class Endpoint(Settings):
     max_reply_tokens: int | None = Field(None, ge=1)
     """This model's reply limit, reasoning included. Unset: env.max_reply_tokens."""
     prompt_style: PromptStyle | None = None
-    """This model's prompts: compact or full. Unset: env.prompt_style."""
+    """This model's prompts: compact, full or legacy. Unset: env.prompt_style."""
     prompts_dir: UserPath | None = None
     """A folder of .jinja files for this model alone. With this or prompt_style, it does not get env.prompts_dir."""
     sampling: Sampling = Sampling()
@@ -177,10 +203,12 @@ class Endpoint(Settings):
     """The price of a million prompt tokens that the host had cached. Unset: that of any prompt token."""
     output_price_per_million: float = Field(0, ge=0)
     """The price of a million reply tokens, reasoning included."""
-    adapter: Annotated[Literal["newest"], AnyCase] | None = None
-    """`newest`: sample from the model's LoRA adapter named step_N with the highest N, on vLLM or SGLang."""
+    adapter: Annotated[str, AfterValidator(_check_adapter)] | None = None
+    """Which LoRA adapter to sample from, on vLLM or SGLang: `newest` for the step_N with the highest N, one such as
+    step_100, or `base` for none. For `local` it picks among the files in weights_dir."""
     weights_dir: UserPath | None = None
-    """For `local`: the folder whose newest step-N.safetensors is loaded before each batch."""
+    """For `local`: the folder whose newest step-N.safetensors is loaded before each batch. That file must hold every
+    tensor that differs from the base model."""
 
     @model_validator(mode="before")
     @classmethod
@@ -242,6 +270,10 @@ class Endpoint(Settings):
     @property
     def is_azure(self) -> bool:
         return bool(self.api_version) or str(urlsplit(self.label).hostname).endswith(_AZURE_HOSTS)
+
+    @property
+    def pinned_adapter(self) -> str | None:
+        return None if self.adapter == NEWEST else self.adapter
 
     def price_of(self, read: float, cached: float, written: float) -> float:
         """The price of so many tokens. Those that were `cached` are among those that were `read`."""

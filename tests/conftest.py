@@ -21,9 +21,8 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that neither process is left to finish one alone."""
-    items.sort(
-        key=lambda item: item.path.name not in ("test_in_sandbox.py", "test_demo.py", "test_backend_contract.py")
-    )
+    longest = ("test_in_sandbox.py", "test_demo.py", "test_tutorial.py", "test_backend_contract.py")
+    items.sort(key=lambda item: item.path.name not in longest)
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from typing import Any
 from turnhall import Arena, Episode, Row, SetupError
 
 AGENT_NAME = "turnhall"
-# It stands for a match that has no row to train, where a trainer needs one.
+# A row with nothing to train, for where a trainer needs one: in place of a match that has none, or to fill a batch.
 FILLER = Row([0, 0], [0, 0], [0.0, 0.0])
 
 _arenas: dict[tuple[str, str | None], Arena] = {}
@@ -44,7 +44,7 @@ def check_allowed(allowed: Mapping[str, Sequence[object]], value_of: Callable[[s
 
 
 def reward_failed(episode: Episode) -> bool:
-    """If so, its whole group is dropped: a judge that fails on some kind of play would bias the rest."""
+    """Whether the reward failed. Then drop the whole group: a judge that fails on some play would bias the rest."""
     return bool(episode.record.end and episode.record.end.reward_failed)
 
 

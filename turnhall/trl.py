@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import turnhall
-from turnhall import Ask, Row, Sampled, SetupError
+from turnhall import Ask, Row, Sampled, SetupError, tasks
 
 # We override private methods of TRL's, so each minor version must be checked.
 turnhall.require("trl>=1.20,<1.21", "trl")
@@ -71,7 +71,8 @@ class GRPOTrainer(trl.GRPOTrainer):
         args.disable_dropout = True  # Or a reply's logprobs would not be those that it was drawn with.
         args.vllm_importance_sampling_correction = False  # The loss's own ratio is against the sampler already.
         self._cohorts = args.generation_batch_size // args.num_generations
-        # TRL wants both. It learns from a chat that replies end with the turn, and no epoch may end inside a step.
+        # TRL requires a reward function and a dataset, so it gets stand-ins. The prompts are chats, which tells it that
+        # a reply ends with its turn, and there are enough of them that no epoch ends inside a step.
         chats = [[{"role": "user", "content": ""}]] * self._cohorts * args.gradient_accumulation_steps
         super().__init__(model, lambda **_: [], args, Dataset.from_dict({"prompt": chats}), **options)
         limits = {
@@ -127,7 +128,7 @@ class GRPOTrainer(trl.GRPOTrainer):
         rows = [row for episode in episodes for own in episode.rows.values() for row in own]
         # TRL drops what is left over when it splits a batch, so rows with no loss fill it up.
         whole = args.generation_batch_size * max(1, math.ceil(len(rows) / args.generation_batch_size))
-        batch = self._tensors((rows + [Row([0, 0], [0, 0], [0.0, 0.0])] * (whole - len(rows)))[rank::ranks])
+        batch = self._tensors((rows + [tasks.FILLER] * (whole - len(rows)))[rank::ranks])
         batch["num_items_in_batch"] = torch.tensor(sum(sum(row.mask) for row in rows), device=self.accelerator.device)
         if self.beta:
             batch["ref_per_token_logps"] = self._logprobs(batch, args.per_device_train_batch_size, reference=True)

@@ -134,7 +134,7 @@ def _check_game(arena: Arena) -> None:
 
 
 def _check_baseline(group: list[Episode]) -> None:
-    """Fail a group that has none, so that verl drops it. It would take a lone match's score for its advantage."""
+    """Fail a group with no sound baseline, so that verl drops it and takes no lone match's score for an advantage."""
     void = [episode.void for episode in group if episode.void]
     if void and (len(group) - len(void) < 2 or any(map(tasks.reward_failed, group))):
         why = turnhall.why_no_gradient(group) if len(void) == len(group) else None

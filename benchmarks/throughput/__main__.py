@@ -1,6 +1,6 @@
 """Whether the environment could ever keep a GPU waiting. Linux only; it needs two quiet cores.
 
-python -m benchmarks.throughput [calls] [crowd] [slots] [growth] [start] [workers] [own] [server]
+python -m benchmarks.throughput [calls] [crowd] [memory] [press] [slots] [growth] [start] [workers] [own] [server]
 """
 
 import os
@@ -15,6 +15,8 @@ from tests.support.sandbox import MARK, sandbox, why_unavailable
 PARTS = {
     "calls": playing.calls,
     "crowd": playing.crowd,
+    "memory": playing.memory,
+    "press": playing.press,
     "slots": serving.slots,
     "growth": playing.growth,
     "start": starting.start,

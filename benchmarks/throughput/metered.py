@@ -6,6 +6,7 @@ Records, the file of groups and offline W&B are all on, unless the config says o
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -34,13 +35,21 @@ class Metered:
     worst_lag_ms: float
 
 
-def metered(config):
-    with tempfile.TemporaryDirectory(prefix="throughput-") as folder:
+def metered(config, in_pauses=None):
+    """With `in_pauses`, the run is stopped twice a second while that is called. Only its CPU then means anything."""
+    with tempfile.TemporaryDirectory(prefix="throughput-") as folder, Path(folder, "log").open("w+") as log:
         Path(folder, "run.yaml").write_text(json.dumps(config))
-        words = [sys.executable, "-m", __name__]
-        run = subprocess.run(words, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-        if run.returncode:
-            sys.exit(run.stderr)
+        run = subprocess.Popen([sys.executable, "-m", __name__], cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log)
+        while in_pauses and run.poll() is None:
+            if any(Path(folder).glob("game_logs/*.jsonl")) and not Path(folder, "figures.json").exists():
+                run.send_signal(signal.SIGSTOP)
+                try:
+                    in_pauses()
+                finally:
+                    run.send_signal(signal.SIGCONT)
+            time.sleep(0.5)
+        if run.wait():
+            sys.exit(Path(log.name).read_text())
         return Metered(**json.loads(Path(folder, "figures.json").read_text()))
 
 

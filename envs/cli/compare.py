@@ -1,7 +1,7 @@
 """`compare`: each evaluation against the first, on the matches that they share."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,13 @@ from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
 
-Opened = tuple[Identity, list[Sample]]
-
 
 def compare_folders(spec: GameSpec[Any], paths: Sequence[Path]) -> None:
     first, *others = paths
-    opened = {path: _open(path) for path in paths}
-    for path, (_, samples) in opened.items():
-        _warn_of_gaps(spec, path, samples)
+    for path in paths:
+        _warn_of_gaps(spec, path, _open(path)[1])
     # All are checked before any is printed.
-    for path, pairs in [(path, _pairs(spec, first, path, opened)) for path in others]:
+    for path, pairs in [(path, comparable_pairs(spec, first, path)) for path in others]:
         overall = compare(pairs)
         rows = [
             [label(name), with_interval(name, *estimate, sign="+")]
@@ -45,7 +42,7 @@ def compare_folders(spec: GameSpec[Any], paths: Sequence[Path]) -> None:
         print()
 
 
-def _open(path: Path) -> Opened:
+def _open(path: Path) -> tuple[Identity, list[Sample]]:
     folder = EvaluationFolder(path)
     identity = folder.identity() if path.is_dir() else None
     if identity is None:
@@ -62,8 +59,9 @@ def _warn_of_gaps(spec: GameSpec[Any], path: Path, samples: Sequence[Sample]) ->
         log.warning("%s has %d void match(es) of %d, which are left out.", path, voids, len(samples))
 
 
-def _pairs(spec: GameSpec[Any], first: Path, second: Path, opened: Mapping[Path, Opened]) -> list[Pair]:
+def comparable_pairs(spec: GameSpec[Any], first: Path, second: Path) -> list[Pair]:
     """The matches that two evaluations share. Raises SetupError if the two cannot be compared."""
+    opened = {path: _open(path) for path in (first, second)}
     (old, old_samples), (new, new_samples) = opened[first], opened[second]
     if unlike := rule_differences(spec, old, new):
         raise SetupError(

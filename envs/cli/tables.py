@@ -23,6 +23,7 @@ def stdout_console() -> Console:
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(title=Text(printable(title), style="bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table.min_width = len(title)  # Or a narrow table would fold its title.
     for index, name in enumerate(header):
         table.add_column(Text(printable(name)), justify="right" if index else "left", overflow="fold")
     for row in rows:
@@ -33,7 +34,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 def with_interval(metric: str, mean: float | None, low: float | None, high: float | None, *, sign: str = "") -> str:
     if mean is None:
         return "-"
-    form = sign + (".0%" if metric.endswith(("_rate", "_share")) else ",.0f" if abs(mean) >= 100 else ".2f")
+    is_large = metric == "rating" or abs(mean) >= 100
+    form = sign + (".0%" if metric.endswith(("_rate", "_share")) else ",.0f" if is_large else ".2f")
     if form.endswith(".2f") and max(abs(mean), abs(low or 0), abs(high or 0)) < 1:
         form = sign + ".3f"
     return f"{mean:{form}}" + ("" if low is None or high is None or low == high else f" [{low:{form}}, {high:{form}}]")

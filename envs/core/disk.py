@@ -1,5 +1,6 @@
 """Writing files. A main output that cannot be written stops the run, and a side output only gets a warning."""
 
+import fcntl
 import logging
 import os
 from collections.abc import Iterator
@@ -28,6 +29,19 @@ def writing(path: Path, *, is_main: bool = True) -> Iterator[None]:
             raise CannotWrite(f"Cannot write {path}: {error.strerror}. Free space there, or name another.") from None
         if _warnings.due(str(path.absolute())):
             log.warning("Cannot write %s: %s. The run goes on without that.", path, error.strerror)
+
+
+@contextmanager
+def exclusive(lock: Path, busy: str) -> Iterator[None]:
+    """Hold a lock file, or raise SetupError with `busy`. The system lifts the lock however the process ends."""
+    with writing(lock.parent):
+        file = lock.open("w")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(busy) from None
+        yield
 
 
 def append_whole(path: Path | str, lines: bytes, flags: int = 0) -> None:

@@ -27,6 +27,8 @@ class Picture:
     # Plain text, such as "Spring 1901, movement".
     caption: str = ""
     deeds: Mapping[Seat, Sequence[Deed]] = field(default_factory=dict)
+    # What the step brought about for all to see, in plain sentences, such as "France takes Munich".
+    events: Sequence[str] = ()
 
 
 class Drawing(Protocol):
@@ -40,7 +42,7 @@ class Drawing(Protocol):
         """What a page holds once for all its pictures: a <style>, SVG definitions, a key to the symbols."""
 
     def draw(self, before: Frame, after: Frame | None) -> Picture:
-        """The step from one frame to the next. With no `after`, the position in which the record ends."""
+        """The step from one frame to the next. With no `after`, the position alone, which need not be an ending."""
 
     def series(self, frame: Frame) -> Mapping[str, Mapping[Seat, float]]:
         """By the title of each chart, every seat's value in this frame."""

@@ -16,7 +16,7 @@ from proxy.tokens.tool_calls import SYNTAXES, Called, Syntax, answer_with_calls,
 
 @dataclass(frozen=True)
 class Answer:
-    """A reply that is not in the record until the driver says that it was `delivered`."""
+    """A model's reply to an outside asker. It is recorded only once the driver says that it was `delivered`."""
 
     call: Call
     # The reply less any thinking and tool calls.
@@ -43,7 +43,7 @@ def answer_of(call: Call, model: Model, draft: Draft | None = None) -> Answer:
 
 
 def _less_thinking(call: Call, model: Model, *, has_tools: bool) -> str:
-    """`<think>` is set apart only where the model thinks in it: otherwise such tags are the asker's own format."""
+    """The reply less its thinking. Where the model does not think in `<think>`, such tags are the asker's, and stay."""
     less = partial(model.answer_in, opened=call.thinking_opened, think_tags=call.thinking_opened or thinks(model))
     return answer_with_calls(_syntaxes_of(model), call.reply, less) if has_tools else less(call.reply)
 
@@ -54,7 +54,7 @@ def thinks(model: Model) -> bool:
 
 
 def _syntaxes_of(model: Model) -> Sequence[Syntax]:
-    """Where its template is out of sight, any may be the model's."""
+    """The syntax in which the model calls tools, or every syntax if its template is out of sight."""
     habits = model.template and model.by_ids and model.template.tool_habits
     return [habits.syntax] if habits else SYNTAXES
 

@@ -5,7 +5,7 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from envs.core.config.parts import POLICY
@@ -129,6 +129,8 @@ class DrivenMatch:
         setup, seating = self.setup, self._shared.seating
         if seat in setup.players:
             return setup.players[seat]
+        if not setup.policy_seats:
+            raise SetupError(f"The seat {seat[:80]!r} was called, but no entrant sits there. Add it to env.seats.")
         if not setup.opponents:
             raise SetupError(
                 f"The seat {seat[:80]!r} was called, but it is not the policy's ({', '.join(setup.policy_seats)}) and "
@@ -171,4 +173,4 @@ def _heeding(request: Request, options: RequestOptions) -> Request:
         name: value for name, value in options.sampling.items() if name not in request.sampling.model_fields_set
     }
     limit = min(request.max_tokens, options.max_tokens or request.max_tokens)
-    return replace(request, max_tokens=limit, sampling=request.sampling.model_copy(update=open_fields))
+    return request._replace(max_tokens=limit, sampling=request.sampling.model_copy(update=open_fields))

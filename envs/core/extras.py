@@ -14,7 +14,7 @@ class MissingExtra(SetupError, ImportError):
 
 
 def install_hint(extra: str) -> str:
-    return f"In turnhall's folder, run: pip install '.[{extra}]'"
+    return f"In turnhall's folder, run pip install '.[{extra}]'; or add [{extra}] to its wheel's name."
 
 
 def import_extra(module: str, extra: str, needed_by: str) -> Any:

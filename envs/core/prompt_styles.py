@@ -30,6 +30,12 @@ class PromptStyles:
             return self._load(entries[0].prompt_style or self._usual[0], entries[0].prompts_dir)
         return self._load(*self._usual)
 
+    def for_a_person(self, decision: Decision[Action]) -> Decision[Action]:
+        """The decision in the prompts that teach the game, where it has such and the config leaves the style open."""
+        has_full = self._shipped and (self._shipped / "full").is_dir() and hasattr(decision, "templates")
+        is_open = self._usual == ("compact", None)
+        return self.worded_by(self._load("full", None), decision) if has_full and is_open else decision
+
     def worded_by(self, prompts: Prompts, decision: Decision[Action]) -> Decision[Action]:
         """The decision as a model with those prompts gets it."""
         if prompts is self.policy:

@@ -1,7 +1,6 @@
 """A match's log: a JSON line for its setup, its start, each call, each step and its end."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -24,6 +23,11 @@ from proxy.errors import SetupError
 RECORD_FORMAT = "turnhall.record"
 RECORD_VERSION = 1
 MAX_LINE_BYTES = 64 * 1024 * 1024
+
+
+def too_new(version: int, newest: int) -> str:
+    """What is said of anything that a later release stored."""
+    return f"has format version {version}, and this release reads up to {newest}. Upgrade turnhall."
 
 
 class Stored(BaseModel):
@@ -262,54 +266,6 @@ def read_event(line: bytes) -> Event:
     return _EVENT.validate_json(line)
 
 
-class Tally:
-    """A running count of a match's steps and of each seat's faults and tokens, which is what a score needs of them."""
-
-    def __init__(self, steps: Iterable[Step] = (), calls: Iterable[Call] = ()) -> None:
-        self.steps = 0
-        self._counts: dict[Seat, Counter[str]] = defaultdict(Counter)
-        self._tokens: dict[Seat, float] = defaultdict(float)
-        # By turn and seat, the lengths of the replies whose step is still to come.
-        self._lengths: dict[tuple[str, Seat], float] = {}
-        for call in calls:
-            self.add(call)
-        for step in steps:
-            self.add(step)
-
-    def add(self, event: Call | Step) -> None:
-        if isinstance(event, Call):
-            self._lengths[event.turn, event.seat] = event.length
-            return
-        self.steps += 1
-        for seat, move in event.moves.items():
-            counts, length = self._counts[seat], self._lengths.pop((event.turn, seat), None)
-            counts["rejected"] += len(move.rejected)
-            counts["taken"] += move.parts - move.faults
-            counts["all faults"] += move.faults
-            if not move.talk:
-                counts["parts"] += move.parts
-                counts["faults"] += move.faults
-                counts["replies"] += length is not None
-                self._tokens[seat] += length or 0
-
-    def invalid_share(self, seat: Seat) -> float:
-        """The share of the parts of a seat's moves that got the default."""
-        return self._counts[seat]["faults"] / max(1, self._counts[seat]["parts"])
-
-    def penalised_share(self, seat: Seat) -> float:
-        """As `invalid_share`, with each fault in its talk counted as one more part that got the default."""
-        return self._counts[seat]["all faults"] / max(1, self._counts[seat]["parts"])
-
-    def rejected_share(self, seat: Seat) -> float:
-        """The share of all that a seat tried which was refused, whether or not a default took its place."""
-        counts = self._counts[seat]
-        return counts["rejected"] / max(1, counts["rejected"] + counts["taken"])
-
-    def mean_length(self, seat: Seat) -> float:
-        """The tokens of a seat's mean reply, talk aside."""
-        return self._tokens[seat] / max(1, self._counts[seat]["replies"])
-
-
 @dataclass
 class Record:
     """A match's log in memory. Its `end` is None while the match is in play, or where its file was cut off."""
@@ -391,10 +347,7 @@ def _parse(lines: Iterator[bytes], path: str | Path) -> Record:
     first = next(lines, b"")
     try:
         if (version := _Header.model_validate_json(first).version) > RECORD_VERSION:
-            raise SetupError(
-                f"{path} is a record of format version {version}, and this release reads up to "
-                f"{RECORD_VERSION}. Upgrade turnhall."
-            )
+            raise SetupError(f"{path} {too_new(version, RECORD_VERSION)}")
         record = Record(Setup.model_validate_json(first))
     except ValidationError:
         raise SetupError(f"{path} is not a match record. Those are the files in game_logs_dir.") from None

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from envs.core.disk import DISK, Disk
 from envs.core.game import Seat
-from envs.core.record import Call, End, Event, Record, Setup, Start, Step, Stored, Tally, read_event
+from envs.core.record import Call, End, Event, Record, Setup, Start, Step, Stored, read_event
+from envs.core.tally import Tally
 from proxy.calls import FailedCall
 from proxy.errors import SetupError
 

@@ -43,10 +43,10 @@ class UserReward:
         return cls(scoring, import_function("scoring", scoring)) if ":" in scoring else None
 
     async def parts(self, record: Record) -> dict[Seat, Parts]:
-        """The named parts of each seat's score. An async reward is asked about the policy's seats alone."""
+        """The named parts of each seat's score. An async reward is asked only about the policy's seats, if any."""
         if not self.is_async and (parts := self._plain(record)) is not None:
             return parts
-        seats = record.setup.policy_seats
+        seats = record.setup.policy_seats or tuple(record.outcomes)
         return dict(zip(seats, await gather_or_cancel(self._awaited(record, seat) for seat in seats), strict=True))
 
     def _plain(self, record: Record) -> dict[Seat, Parts] | None:

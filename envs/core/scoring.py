@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from envs.core.config.parts import ScoreSettings
 from envs.core.game import Frame, Seat, Standing
-from envs.core.record import End, Outcome, Step, Tally
+from envs.core.record import End, Outcome, Step
 from envs.core.recorder import Recorder
 from envs.core.reward import LENGTH_PART, PENALTY_PART, UserReward
+from envs.core.tally import Tally
 
 Standings = Mapping[Seat, Standing]
 
@@ -94,3 +95,14 @@ def standardised(scores: Sequence[float], *, scaled: bool = True) -> list[float]
     """The advantages inside a group: z-scores, and 0 where all tie. Unless `scaled`, they are only centred."""
     mean, spread = statistics.fmean(scores), statistics.pstdev(scores)
     return [(score - mean) / (spread if scaled else 1) if spread else 0.0 for score in scores]
+
+
+def score_of_play(outcome: Outcome) -> float:
+    """A score less its penalties, which shape training and say nothing of who played better."""
+    earned = (part for name, part in outcome.parts.items() if name not in (PENALTY_PART, LENGTH_PART))
+    return round(math.fsum(earned), DECIMALS - 2)  # Each part is rounded, so equal sums may differ in the last place.
+
+
+def share_won(score: float, other: float) -> float:
+    """A tie is half a win."""
+    return 0.5 if score == other else float(score > other)

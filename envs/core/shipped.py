@@ -1,4 +1,4 @@
-"""The games, prompts and configs that ship with the project."""
+"""The games, prompts, configs and examples that ship with the project."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ _ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 PROMPTS = _ROOT / "prompts"
 CONFIGS = _ROOT / "configs"
+EXAMPLES = _ROOT / "examples"
 GAMES = sorted(path.parent.name for path in _PACKAGE.glob("*/__main__.py") if path.with_name("spec.py").exists())
 
 

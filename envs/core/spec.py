@@ -9,6 +9,7 @@ from typing import Any, Generic, NoReturn
 
 from envs.core.config.own_settings import taken_over
 from envs.core.config.schema import Config, Env, EnvConfig
+from envs.core.controls import Controls
 from envs.core.drawing import Drawing
 from envs.core.driven_match import Driver
 from envs.core.game import Bot, Decision, Game, Seat, Snapshot
@@ -29,6 +30,8 @@ class Command:
 # From a game and an action for each due seat: by how much they would change the score that each seat can expect.
 # It leaves the game as it is.
 Value = Callable[[Any, Mapping[Seat, Any]], Mapping[Seat, float]]
+# The matches in a file that another program saved, as records. Empty if the file is not of that kind.
+ImportSaved = Callable[[Path], list[Record]]
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ class GameSpec(Generic[Env]):
     expert: Expert | None = None
     # Snapshots from the game's own kind of saved file: of the named turn, or else one for each of its turns.
     read_saved: Callable[[Path, str | None], list[Snapshot]] | None = None
+    # How `replay` opens that kind of file.
+    import_saved: ImportSaved | None = None
     # A record as that kind of file: JSON, or the file's very text or bytes.
     export: Callable[[Record], Mapping[str, Any] | str | bytes] | None = None
     # Called before anything is played. It gets the engine ready, or raises SetupError with how to.
@@ -91,6 +96,7 @@ class GameSpec(Generic[Env]):
     release: Callable[[], Awaitable[None]] | None = None
     commands: Mapping[str, Command] = field(default_factory=dict)
     drawing: Drawing | None = None
+    controls: Controls | None = None
     # From an evaluation's overall results, anything that whoever compares them should know.
     caveat: Callable[[Mapping[str, Any]], str | None] = lambda results: None
     # The game's own settings that have no bearing on how a match goes.

@@ -8,7 +8,7 @@ from envs.core.prompts import Prompts
 from envs.core.replies import Rejection, one_line
 from envs.diplomacy.config import DiplomacyConfig
 from envs.diplomacy.reader import read_orders
-from envs.diplomacy.reader.notes import split_notes
+from envs.diplomacy.reader.blocks import split_notes
 from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.view import View
 from envs.diplomacy.wording import wordings

@@ -62,11 +62,11 @@ class Moment(NamedTuple):
 
 
 class Game(NamedTuple):
-    """What one game teaches."""
+    """The training data from one game."""
 
     # Of each power whose play is fitted: its seasons, and whether the last of them ended its game.
     courses: list[tuple[list[Moment], bool]]
-    # By kind of player.
+    # For each kind of player, how many of its orders showed each sign (see search/judging.py).
     signs: NDArray[np.int64]
 
 

@@ -1,4 +1,4 @@
-"""All that a game holds beside its position. With that, it is the snapshot that a fork starts from."""
+"""All that a game holds beside its position. The two together are the snapshot that a fork starts from."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
@@ -59,11 +59,11 @@ class Letter(NamedTuple):
     sender: str
     recipient: str
     text: str
-    # As the rules read them.
+    # The terms that came with it, as they were understood, such as `[OFFER PEACE 2]`.
     terms: str = ""
 
     def as_sent(self) -> dict[str, str]:
-        """As a frame holds it."""
+        """The letter's entry in a frame."""
         sent = {"sender": self.sender, "recipient": self.recipient, "text": self.text}
         return sent | {"terms": self.terms} if self.terms else sent
 
@@ -78,7 +78,7 @@ class Memory(BaseModel):
     # The last movement phase, and those that followed it.
     recent: tuple[Played, ...] = ()
     ledger: Ledger = Ledger()
-    # Under `bot_press: mixed`, by power. A fork keeps them.
+    # Each power's bot's temperament, as drawn under `bot_press: mixed`. A fork keeps them.
     temperaments: dict[str, str] = Field(default_factory=dict)
     # The last few movement phases, oldest first.
     past: tuple[Given, ...] = ()
@@ -86,7 +86,7 @@ class Memory(BaseModel):
     rejected: dict[str, tuple[Rejection, ...]] = Field(default_factory=dict)
     # Kept apart, so that what was wrong with its orders is still shown when a power next gives some.
     rejected_press: dict[str, tuple[Rejection, ...]] = Field(default_factory=dict)
-    # From before the last movement phase, and since.
+    # The press that led up to the last movement phase, and all that has been sent since.
     press: tuple[Letter, ...] = ()
     press_rounds_held: int = 0
     seasons_lived: dict[str, int] = Field(default_factory=dict)

@@ -117,7 +117,7 @@ class _Draft:
 
 
 def _with_their_terms(lines: list[str]) -> list[str]:
-    """Terms on a line of their own belong to the message above."""
+    """The lines, with any that holds only terms joined to the message above it."""
     joined: list[str] = []
     for line in lines:
         joined.append(f"{joined.pop().rstrip()} {line.strip()}" if joined and begins_with_terms(line) else line)

@@ -9,6 +9,7 @@ from envs.core.shipped import PROMPTS
 from envs.core.spec import Expert, GameSpec
 from envs.diplomacy.bots import BOTS, searching
 from envs.diplomacy.config import DiplomacyConfig
+from envs.diplomacy.controls import CONTROLS
 from envs.diplomacy.decision import Orders
 from envs.diplomacy.drawing import DRAWING
 from envs.diplomacy.game import Diplomacy
@@ -16,22 +17,24 @@ from envs.diplomacy.largest import largest_decisions
 from envs.diplomacy.press import Press
 from envs.diplomacy.rules.board import POWERS
 from envs.diplomacy.saved_game import to_saved_game
+from envs.diplomacy.saved_records import import_saved_games
 from envs.diplomacy.saved_starts import read_saved_game
 from envs.diplomacy.scoring import SCORINGS
 from envs.diplomacy.view import View
 
 
 def _seated(name: str) -> Bot:
-    """The order-writing bot of that name as a `Bot`, which takes a view and sends no press."""
+    """The bot of that name as a `Bot`, which takes a view. Only the search bots send press."""
 
-    def play(view: View, rng: random.Random) -> Orders | Press:
+    def plain(view: View, rng: random.Random) -> Orders | Press:
+        return Press(()) if view.press_round else Orders(tuple(BOTS[name](view.position, view.power, rng)))
+
+    def search(view: View, rng: random.Random) -> Orders | Press:
         if view.press_round:
-            return searching.press_for(name, view, rng) if name in searching.TIERS else Press(())
-        if name in searching.TIERS:
-            return Orders(searching.orders_for(name, view, rng))
-        return Orders(tuple(BOTS[name](view.position, view.power, rng)))
+            return searching.press_for(name, view, rng)
+        return Orders(searching.orders_for(name, view, rng))
 
-    return SearchBot(play, searching.prepare) if name in searching.TIERS else play
+    return SearchBot(search, searching.prepare) if name in searching.TIERS else plain
 
 
 def _worth(view: View, action: Orders | Press, seed: int) -> float | None:
@@ -59,6 +62,8 @@ SPEC = GameSpec(
     expert=Expert("search3", _seated("search3"), _worth),
     prepare=_prepare,
     read_saved=read_saved_game,
+    import_saved=import_saved_games,
     export=to_saved_game,
     drawing=DRAWING,
+    controls=CONTROLS,
 )

@@ -20,6 +20,8 @@ _ADJECTIVES = dict(
     zip(POWERS, ("Austrian", "English", "French", "German", "Italian", "Russian", "Turkish"), strict=True)
 )
 _SHOWN_REJECTIONS = 6
+# The seats of a match are asked one after the other, and share what is made for their position.
+_POSITIONS_KEPT = 64
 _UNIT_KIND = re.compile(r"\b[AF] ")
 
 
@@ -103,6 +105,7 @@ def _nearby(view: View) -> list[dict[str, object]]:
     ]
 
 
+@lru_cache(maxsize=_POSITIONS_KEPT)
 def _board(position: Position) -> dict[str, object]:
     return {
         "board": [
@@ -144,26 +147,24 @@ def press_rounds(view: View) -> list[dict[str, object]]:
 def _shown_results(played: Played, viewer: str) -> dict[str, object]:
     orders = {}
     for power, results in played.results.items():
-        shown = []
-        for result in results:
-            remarks = [] if result["outcome"] == Outcome.OK else [result["outcome"].replace("_", " ")]
-            if result.get("destroyed") or result.get("dislodged"):
-                remarks.append("destroyed" if result.get("destroyed") else "dislodged")
-            if result.get("default") and power == viewer:
-                remarks.append("default")
-            # A quiet hold is plain from the board, and so are the kinds of other powers' units.
-            if remarks or not result["order"].endswith(" H"):
-                brief = power != viewer and played.phase.endswith("M")
-                order = _without_kinds(result["order"]) if brief else result["order"]
-                shown.append(f"{order} ({', '.join(remarks)})" if remarks else order)
-        if shown:
+        is_own, is_movement = power == viewer, played.phase.endswith("M")
+        if shown := [text for result in results if (text := _shown(is_own, is_movement, **result))]:
             orders[power] = shown
     return {"title": phase_title(played.phase), "orders": orders}
 
 
-@lru_cache(maxsize=4096)
-def _without_kinds(order: str) -> str:
-    return _UNIT_KIND.sub("", order)
+@lru_cache(maxsize=16384)
+def _shown(is_own: bool, is_movement: bool, order: str, outcome: str, **flags: bool) -> str:
+    """One result as a prompt has it. A quiet hold is plain from the board, and so are the kinds of others' units."""
+    remarks = [] if outcome == Outcome.OK else [outcome.replace("_", " ")]
+    if flags.get("destroyed") or flags.get("dislodged"):
+        remarks.append("destroyed" if flags.get("destroyed") else "dislodged")
+    if flags.get("default") and is_own:
+        remarks.append("default")
+    if not remarks and order.endswith(" H"):
+        return ""
+    order = _UNIT_KIND.sub("", order) if is_movement and not is_own else order
+    return f"{order} ({', '.join(remarks)})" if remarks else order
 
 
 def _unit_options(view: View, orders: tuple[Order, ...]) -> dict[str, object]:
@@ -171,25 +172,29 @@ def _unit_options(view: View, orders: tuple[Order, ...]) -> dict[str, object]:
 
     Supports and convoys are grouped, since each spelt out would take several times the tokens.
     """
-    moves = [order for order in orders if order.verb in (Verb.MOVE, Verb.RETREAT)]
+    moves, by_convoy, convoys = [], [], []
     supported: dict[str | None, list[str]] = {}
     likely: dict[str, list[str]] = {}
-    for order in orders:
-        if order.verb is Verb.SUPPORT and order.target:
-            supported.setdefault(order.destination, []).append(order.target.province)
-            if (to := order.destination) and (
-                to in REACH[order.target] or to in _own_shores(view.position, order.target)
-            ):
-                likely.setdefault(to, []).append(order.target.province)
+    for verb, _, target, to, via in orders:
+        if verb is Verb.SUPPORT and target:
+            supported.setdefault(to, []).append(origin := target.province)
+            if to and (to in REACH[target] or to in _own_shores(view.position, target)):
+                likely.setdefault(to, []).append(origin)
+        elif verb is Verb.CONVOY:
+            convoys.append(target)
+        elif via:
+            by_convoy.append(to)
+        elif to:
+            moves.append(_destination(view, to))
     return {
         "unit": str(orders[0].unit),
         "orders": orders,
-        "moves": [_destination(view, str(order.destination)) for order in moves if not order.via],
-        "by_convoy": [order.destination for order in moves if order.via],
+        "moves": moves,
+        "by_convoy": by_convoy,
         "support_holds": supported.pop(None, []),
         "support_moves": supported,
         "likely_support_moves": likely,
-        "convoys": list(dict.fromkeys(str(order.target) for order in orders if order.verb is Verb.CONVOY)),
+        "convoys": [str(army) for army in dict.fromkeys(convoys)],
     }
 
 

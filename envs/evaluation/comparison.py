@@ -42,7 +42,7 @@ def paired(first: Sequence[Sample], second: Sequence[Sample]) -> list[Pair]:
     ]
 
 
-def compare(pairs: Sequence[Pair]) -> Comparison:
+def compare(pairs: Sequence[Pair], only: str | None = None) -> Comparison:
     def gaps(name: str) -> list[float]:
         return [second.measures.get(name, 0) - first.measures.get(name, 0) for first, second in pairs]
 
@@ -51,7 +51,7 @@ def compare(pairs: Sequence[Pair]) -> Comparison:
     differences = {
         name: paired_rates(gaps(name)) if isinstance(value, bool) else bootstrap(gaps(name), seeds)
         for name, value in ours.items()
-        if name in theirs
+        if name in theirs and only in (None, name)
     }
     return Comparison(
         len(pairs),

@@ -1,6 +1,5 @@
-"""An evaluation's folder. Its records are the truth; the other files are made from them."""
+"""An evaluation's folder."""
 
-import fcntl
 import io
 import json
 import logging
@@ -16,10 +15,10 @@ from ruamel.yaml import YAML
 from envs.core.config.yaml_text import read_yaml_file
 from envs.core.disk import append_whole, writing
 from envs.core.evaluation_format import EVALUATION_VERSION, SAMPLES_FILE
-from envs.core.record import Record, Setup, read_record
 from envs.core.spec import GameSpec
 from envs.evaluation.corrections import REVISION, STYLES_REVISION, corrections_between
 from envs.evaluation.identity import Identity, differences, rule_differences
+from envs.evaluation.match_folder import MatchFolder
 from envs.evaluation.samples import Sample
 from proxy.errors import SetupError
 from proxy.redaction import redacted
@@ -28,13 +27,7 @@ log = logging.getLogger(__name__)
 
 _IDENTITY = "evaluation.json"
 _CONFIG = "evaluate_config.yaml"
-_MADE = ("metrics.json", SAMPLES_FILE, _CONFIG, "records")
-
-
-class _Versioned(BaseModel):
-    """What an evaluation.json of any version holds."""
-
-    version: int
+_MADE = ("metrics.json", SAMPLES_FILE, _CONFIG, "records", "checkpoints.json")
 
 
 class _Summary(BaseModel):
@@ -45,48 +38,20 @@ class _Summary(BaseModel):
     results: dict[str, dict[str, Any]]
 
 
-class EvaluationFolder:
+class EvaluationFolder(MatchFolder):
     """The folder that holds one evaluation: its identity, config, records, samples and metrics."""
+
+    noun = "evaluation"
 
     def __init__(self, path: Path, *, is_main: bool = True) -> None:
         """Unless it `is_main`, the results go elsewhere too, and a failure to write here stops nothing."""
-        self.path = path
+        super().__init__(path)
         self._is_main = is_main
         # By name, the files that say which evaluation it is.
         self._heading: dict[str, str] = {}
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other evaluations out of the folder. The system lifts the lock however the process ends."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / ".lock").open("w")
-        except OSError as error:
-            raise SetupError(f"Cannot write in {self.path}: {error.strerror}. Change data_dir_to_save_evals.") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise SetupError(
-                    f"Another evaluation is running in {self.path}. Wait, or name another folder."
-                ) from None
-            yield
-
     def identity(self) -> Identity | None:
-        path = self.path / _IDENTITY
-        if not path.is_file():
-            if theirs := [name for name in _MADE if (self.path / name).exists()]:
-                raise SetupError(f"{self.path} holds {theirs[0]}, but no evaluation of ours. Name another folder.")
-            return None
-        try:
-            if (version := _Versioned.model_validate_json(content := path.read_bytes()).version) > EVALUATION_VERSION:
-                raise SetupError(
-                    f"{self.path} is an evaluation of format version {version}, and this release reads up to "
-                    f"{EVALUATION_VERSION}. Upgrade turnhall."
-                )
-            return Identity.model_validate_json(content)
-        except ValidationError:
-            raise SetupError(f"{path} is not an evaluation's. Restore it, or name another folder.") from None
+        return self._read_heading(_IDENTITY, Identity, EVALUATION_VERSION, _MADE)
 
     def take_over(self, spec: GameSpec[Any], new: Identity) -> Identity:
         """The identity to go on with: `new`, or that of the same evaluation begun earlier, with the most episodes."""
@@ -133,25 +98,6 @@ class EvaluationFolder:
         """The config that it was last played with, less its secrets."""
         return read_yaml_file(self.path / _CONFIG) if (self.path / _CONFIG).is_file() else {}
 
-    def record_path(self, setup: Setup) -> Path:
-        return self.path / "records" / f"{setup.match_id}.jsonl"
-
-    def earlier_record(self, setup: Setup) -> Record | None:
-        path = self.record_path(setup)
-        if not path.exists():
-            return None
-        with path.open("rb") as file:
-            begun = file.readline().endswith(b"\n")
-        if not begun:  # Killed while its first line was being written.
-            path.unlink()
-        return read_record(path) if begun else None
-
-    def finished_records(self) -> Iterator[Record]:
-        for path in sorted((self.path / "records").glob("*.jsonl")):
-            with suppress(SetupError):  # Playing on or replaying will name a damaged one.
-                if (record := read_record(path)).finished:
-                    yield record
-
     def samples(self) -> list[Sample]:
         path = self.path / SAMPLES_FILE
         # The last line has no end if the evaluation is running, or was killed.
@@ -176,24 +122,19 @@ class EvaluationFolder:
     def overall_results(self) -> dict[str, Any]:
         return self._summary().results.get("all", {})
 
+    def metrics(self) -> dict[str, Any] | None:
+        """What metrics.json holds, unless it is missing or damaged."""
+        return json.loads((self.path / "metrics.json").read_bytes()) if self._summary().results else None
+
     def _summary(self) -> _Summary:
         try:
             return _Summary.model_validate_json((self.path / "metrics.json").read_bytes())
         except (OSError, ValidationError):
             return _Summary(complete=False, num_scheduled=0, results={})
 
-    def is_new_to_wandb(self, what: str) -> bool:
-        """Whether `what` has yet to be logged. So running an evaluation again adds no second point to a curve."""
-        mark = self.path / ".logged"
-        return not (mark.exists() and mark.read_text() == what)
-
-    def mark_as_logged(self, what: str) -> None:
-        with writing(self.path, is_main=False):
-            self._replace(".logged", what)
-
     def write_samples(self, samples: Iterable[Sample]) -> None:
         with self._writing():
-            self._replace(SAMPLES_FILE, "".join(sample.model_dump_json() + "\n" for sample in samples))
+            self.replace(SAMPLES_FILE, "".join(sample.model_dump_json() + "\n" for sample in samples))
 
     def add_sample(self, sample: Sample) -> None:
         with self._writing():
@@ -201,13 +142,7 @@ class EvaluationFolder:
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         with self._writing():
-            self._replace("metrics.json", json.dumps(metrics, indent=2))
-
-    def _holds_another(self, unlike: Iterable[str]) -> SetupError:
-        return SetupError(
-            f"{self.path} holds a different evaluation: {'; '.join(dict.fromkeys(unlike))}. "
-            "Name a new folder, on the command line with --env.data_dir_to_save_evals."
-        )
+            self.replace("metrics.json", json.dumps(metrics, indent=2))
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -221,12 +156,7 @@ class EvaluationFolder:
     def _write_heading(self) -> None:
         (self.path / "records").mkdir(parents=True, exist_ok=True)
         for name, text in self._heading.items():
-            self._replace(name, text)
-
-    def _replace(self, name: str, text: str) -> None:
-        partial = self.path / f".{name}.partial"
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(self.path / name)
+            self.replace(name, text)
 
 
 def _had_older_prompts(spec: GameSpec[Any], old: Identity, new: Identity) -> bool:

@@ -1,6 +1,7 @@
 """What makes two evaluations the same one, and what makes their scores comparable."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
@@ -20,13 +21,20 @@ _OF_A_MODEL = ("model_name", "max_reply_tokens", "sampling", "reasoning_effort",
 _PENALTIES = ("invalid_penalty", "length_penalty")
 
 
-class Identity(Stored):
+class Ruled(Stored):
+    """An evaluation or a tournament, so far as it says how its matches are scored."""
+
+    game: str
+    rules: dict[str, Any]
+    # A digest of the code of a reward of the user's own.
+    reward_code: str | None = None
+
+
+class Identity(Ruled):
     """What sets one evaluation apart: its game, rules, players and schedule. It is saved as evaluation.json."""
 
     format: Literal["turnhall.evaluation"] = EVALUATION_FORMAT
     version: int = EVALUATION_VERSION
-    game: str
-    rules: dict[str, Any]
     opponents: dict[str, list[Any]]
     policy: dict[str, Any]
     schedule: dict[str, Any]
@@ -37,8 +45,6 @@ class Identity(Stored):
     tokenizer: str | None = None
     template_quirks: tuple[str, ...] = ()
     revision: int = 0
-    # A digest of the code of a reward of the user's own.
-    reward_code: str | None = None
     # The bot that judges the policy's decisions, under `move_quality`.
     expert: dict[str, Any] | None = None
 
@@ -55,51 +61,61 @@ def identity_of(
     origins: Mapping[str, str] | None = None,
 ) -> Identity:
     """The identity of a config's evaluation. `origins` names the function behind each player that is one."""
-    public: dict[str, Any] = config.public(as_typed=False)
-    env = dict(config.env)
-
-    def bot_named(name: str) -> dict[str, Any]:
-        return {"bot": name, "revision": spec.bot_revisions.get(name, 1)}
-
-    def player(name: str) -> dict[str, Any]:
-        bot = env["policy"] if name == POLICY else name
-        if origins and name in origins and name in spec.bots:
-            return bot_named(origins[name])
-        if origins and name in origins:
-            facts = {"model_name": origins[name], "max_reply_tokens": env["max_reply_tokens"]}
-        elif bot in spec.bots and name not in config.models:
-            return bot_named(bot)
-        else:
-            entry = (public["openai"] if name == POLICY else public["models"][name])[0]
-            facts = {key: entry[key] for key in _OF_A_MODEL}
-            facts |= {"max_reply_tokens": entry["max_reply_tokens"] or env["max_reply_tokens"]}
-            if stated := {part: value for part, value in entry["family"].items() if value not in (None, [])}:
-                facts["family"] = stated
-            # An inline opponent's name holds its URL, but not what a variable in that stands for.
-            if entry["model_name"] == UNNAMED_MODEL or "$" in name.partition("@")[2]:
-                facts["base_url"] = entry["base_url"]
-        if name == POLICY:
-            facts |= {key: env[key] for key in ("tokenizer_name", "max_token_length", "transcript", "checkpoint_step")}
-        return facts | {"prompts": styles.of(config, name).hash, "chat_template_kwargs": config.env.template_kwargs}
-
+    env, player = config.env, partial(facts_of_player, spec, config, styles, origins=origins)
+    seats = spec.seats_in(env) if env.training_seats == ("rotate",) else env.training_seats
     return Identity(
         game=spec.name,
-        rules={name: value for name, value in public["env"].items() if name in (*spec.own_settings, *_PENALTIES)},
+        rules=rules_of(spec, config),
         opponents={label: [player(name) for name in lineup] for label, lineup in lineups.items()},
-        policy=player(POLICY) | {"checkpoint_step": env["checkpoint_step"]},
-        schedule={
-            "seed": env["seed"],
-            "training_seats": list(
-                spec.seats_in(config.env) if env["training_seats"] == ("rotate",) else env["training_seats"]
-            ),
-        },
-        episodes=env["eval_episodes"],
-        expert=bot_named(spec.expert.name) if spec.expert and env["move_quality"] else None,
+        policy=player(POLICY) | {"checkpoint_step": env.checkpoint_step},
+        schedule={"seed": env.seed, "training_seats": list(seats)},
+        episodes=env.eval_episodes,
+        expert=_facts_of_bot(spec, spec.expert.name) if spec.expert and env.move_quality else None,
     )
 
 
-def rule_differences(spec: GameSpec[Any], old: Identity, new: Identity) -> list[str]:
-    """How the rules of two evaluations differ. A setting that an earlier release lacked was then as its default is."""
+def rules_of(spec: GameSpec[Any], config: Config[EnvConfig]) -> dict[str, Any]:
+    public: dict[str, Any] = config.public(as_typed=False)
+    return {name: value for name, value in public["env"].items() if name in (*spec.own_settings, *_PENALTIES)}
+
+
+def facts_of_player(
+    spec: GameSpec[Any],
+    config: Config[EnvConfig],
+    styles: PromptStyles,
+    name: str,
+    origins: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """What tells the bot or model of that name from any other."""
+    env = dict(config.env)
+    bot = env["policy"] if name == POLICY else name
+    if origins and name in origins and name in spec.bots:
+        return _facts_of_bot(spec, origins[name])
+    if origins and name in origins:
+        facts = {"model_name": origins[name], "max_reply_tokens": env["max_reply_tokens"]}
+    elif bot in spec.bots and name not in config.models:
+        return _facts_of_bot(spec, bot)
+    else:
+        public: dict[str, Any] = config.public(as_typed=False)
+        entry = (public["openai"] if name == POLICY else public["models"][name])[0]
+        facts = {key: entry[key] for key in _OF_A_MODEL}
+        facts |= {"max_reply_tokens": entry["max_reply_tokens"] or env["max_reply_tokens"]}
+        if stated := {part: value for part, value in entry["family"].items() if value not in (None, [])}:
+            facts["family"] = stated
+        # An inline opponent's name holds its URL, but not what a variable in that stands for.
+        if entry["model_name"] == UNNAMED_MODEL or "$" in name.partition("@")[2]:
+            facts["base_url"] = entry["base_url"]
+    if name == POLICY:
+        facts |= {key: env[key] for key in ("tokenizer_name", "max_token_length", "transcript", "checkpoint_step")}
+    return facts | {"prompts": styles.of(config, name).hash, "chat_template_kwargs": config.env.template_kwargs}
+
+
+def _facts_of_bot(spec: GameSpec[Any], name: str) -> dict[str, Any]:
+    return {"bot": name, "revision": spec.bot_revisions.get(name, 1)}
+
+
+def rule_differences(spec: GameSpec[Any], old: Ruled, new: Ruled) -> list[str]:
+    """How two sets of rules differ. A setting that an earlier release lacked was then as its default is."""
     defaults = {
         name: to_jsonable_python(info.get_default(call_default_factory=True), serialize_unknown=True)
         for name, info in spec.config.model_fields.items()

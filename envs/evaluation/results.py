@@ -7,6 +7,9 @@ from envs.evaluation.samples import Sample
 
 Metrics = dict[str, float | None]
 
+# The means that are known to lie between 0 and 1, in every game.
+_SHARES = ("invalid_share", "rejected_share")
+
 
 def results_of(samples: Sequence[Sample]) -> dict[str, Metrics]:
     slices: dict[str, list[Sample]] = {"all": list(samples)}
@@ -29,6 +32,8 @@ def _metrics(samples: Sequence[Sample]) -> Metrics:
         elif all(isinstance(value, bool) for value in values):
             estimate = wilson([bool(value) for value in values])
         else:
-            estimate = bootstrap(values, [sample.seed for sample in finished])
+            estimate = mean, low, high = bootstrap(values, [sample.seed for sample in finished])
+            if name in _SHARES and low is not None and high is not None:
+                estimate = mean, max(0.0, low), min(1.0, high)
         metrics |= dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
     return metrics

@@ -8,12 +8,12 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from envs.core.driven_match import DrivenMatch, Driver, RequestOptions
 from envs.core.game import Seat, Standing
 from envs.external.config import ExternalConfig
-from envs.external.process import OUTPUT, arguments_for, end_of_output, environment_for, reaper, running
+from envs.external.process import CANNOT_RUN, OUTPUT, arguments_for, end_of_output, environment_for, reaper, running
 from envs.external.scores import RESULT, read_scores, standings_of
 from proxy.errors import GaveUp, NoTools, PromptTooLong, SetupError, TemplateRefused
 from proxy.front.dialect import OVERFLOW, ApiError, Asked, Completion
@@ -28,16 +28,16 @@ _MATCH_KEY = re.compile(r"sk-match-[\w-]+")
 @asynccontextmanager
 async def open_driver() -> AsyncIterator[Driver]:
     async with Front() as front:
-        with reaper() as tell_reaper:
-            yield Harnesses(front, tell_reaper).play
+        with reaper() as to_reaper:
+            yield Harnesses(front, to_reaper).play
 
 
 class Harnesses:
     """The driver of a run's matches: it runs a harness for each, and holds what they share, such as the front."""
 
-    def __init__(self, front: Front, tell_reaper: Callable[[int], None]) -> None:
+    def __init__(self, front: Front, to_reaper: IO[bytes]) -> None:
         self._front = front
-        self._tell_reaper = tell_reaper
+        self._to_reaper = to_reaper
         self._ever_called: set[Seat] = set()
         self._said: set[str] = set()
 
@@ -53,7 +53,8 @@ class Harnesses:
         try:
             await self._run(match, calls, folder)
             self._check_called(match, calls)
-            scores = await asyncio.to_thread(read_scores, folder, env.scorer, match.setup.policy_seats)
+            needed = match.setup.policy_seats or tuple(match.setup.players)
+            scores = await asyncio.to_thread(read_scores, folder, env.scorer, needed)
         except (GaveUp, SetupError) as error:
             keep = True
             refused = "".join(f"\n  A request of its was refused: {reason}" for reason in calls.refusals)
@@ -80,13 +81,15 @@ class Harnesses:
                 variables |= dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"), url.removesuffix("/v1"))
                 variables["ANTHROPIC_API_KEY"] = key
             environment = environment_for(match.config, variables | {"TURNHALL_RESULT": str(folder / RESULT)})
-            async with running(arguments, folder, environment, self._tell_reaper) as process:
+            async with running(arguments, folder, environment, self._to_reaper) as process:
                 endings: list[asyncio.Future[Any]] = [asyncio.create_task(process.wait()), calls.failed]
                 ended, _ = await asyncio.wait(endings, timeout=env.match_timeout, return_when=asyncio.FIRST_COMPLETED)
         if calls.failed.done():
             raise calls.failed.result()
         if not ended:
             raise GaveUp(f"the harness was still running at match_timeout, {env.match_timeout:g} s")
+        if process.returncode in CANNOT_RUN and not (self._ever_called or match.seats_asked):
+            raise SetupError(f"env.command: cannot run {arguments[0]!r}. Check that it runs by hand")
         if process.returncode:
             raise GaveUp(f"the harness exited with status {process.returncode}")
 

@@ -7,16 +7,18 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from envs.core.config.schema import Config
 from envs.rollout_server.headers import TOKEN_VARIABLE
 from proxy.errors import SetupError
 
 OUTPUT = "output.log"
+# The statuses with which a shell says that a program cannot be run.
+CANNOT_RUN = (126, 127)
 
 _PLACEHOLDER = re.compile(r"\{(seed|base_url|api_key|dir|cwd)\}")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jl", ".jar")
@@ -25,6 +27,8 @@ _ROUTES_CALLS = re.compile(
     r"|OPENAI_API_(TYPE|VERSION)"
 )
 _ROUTES_ANTHROPIC = re.compile(r"ANTHROPIC_(AUTH_TOKEN|CUSTOM_HEADERS)")
+# A harness names itself to the reaper before it starts. If we did that afterwards, a kill in between would orphan it.
+_ANNOUNCED = ("/bin/sh", "-c", '(echo $$ >&0); exec "$@" </dev/null', "turnhall")
 _GRACE_SECONDS = 2
 _TAIL_BYTES, _TAIL_LINES = 4000, 20
 # Shorter keys are placeholders such as "x", which half the environment would match.
@@ -53,9 +57,9 @@ def arguments_for(command: Sequence[str], values: Mapping[str, str]) -> list[str
 
 
 def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, str]:
-    """The harness's environment variables: ours, less every key that we hold, and with `own` added.
+    """The harness's environment variables: ours, with `own` added.
 
-    So is any OPENAI_ variable that could send its calls elsewhere, or under another account.
+    Left out are every key that we hold, and any variable that could send its calls elsewhere or under another account.
     """
     keys = set()
     entries = [*config.openai, *(entry for replicas in config.models.values() for entry in replicas)]
@@ -67,14 +71,10 @@ def environment_for(config: Config[Any], own: Mapping[str, str]) -> dict[str, st
         name: value
         for name, value in os.environ.items()
         if not (_ROUTES_CALLS.fullmatch(name) or name in withheld)
+        and not ("ANTHROPIC_API_KEY" in own and _ROUTES_ANTHROPIC.match(name))
         and not any(key in value if len(key) >= _SHORTEST_REAL_KEY else key and key == value for key in keys)
     }
     bypass = ",".join(filter(None, [inherited.get("no_proxy") or inherited.get("NO_PROXY"), "127.0.0.1"]))
-    inherited = {
-        name: value
-        for name, value in inherited.items()
-        if not ("ANTHROPIC_API_KEY" in own and _ROUTES_ANTHROPIC.match(name))
-    }
     # OpenAI's Agents SDK would upload every conversation to OpenAI.
     inherited.setdefault("OPENAI_AGENTS_DISABLE_TRACING", "1")
     # Unbuffered, or a Python harness that is killed leaves an empty log.
@@ -93,31 +93,27 @@ def end_of_output(folder: Path) -> str:
 
 
 @contextmanager
-def reaper() -> Iterator[Callable[[int], None]]:
-    """Run the reaper, and give the function that tells it of a process group."""
+def reaper() -> Iterator[IO[bytes]]:
+    """Run the reaper, and give its input."""
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as process:
-
-        def tell(group: int) -> None:
-            assert process.stdin
-            with suppress(OSError, ValueError):
-                process.stdin.write(b"%d\n" % group)
-
-        yield tell
+        assert process.stdin
+        yield process.stdin
 
 
 @asynccontextmanager
 async def running(
-    arguments: Sequence[str], folder: Path, environment: Mapping[str, str], tell_reaper: Callable[[int], None]
+    arguments: Sequence[str], folder: Path, environment: Mapping[str, str], to_reaper: IO[bytes]
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """Run a harness. On leaving, its whole process group is ended, also where the harness itself has exited."""
     with (folder / OUTPUT).open("wb") as output:
         try:
             process = await asyncio.create_subprocess_exec(
+                *_ANNOUNCED,
                 *arguments,
                 cwd=folder,
                 env=environment,
-                stdin=asyncio.subprocess.DEVNULL,
+                stdin=to_reaper,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -131,7 +127,6 @@ async def running(
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, number)
 
-    tell_reaper(process.pid)
     try:
         yield process
     finally:
@@ -141,5 +136,6 @@ async def running(
                 await asyncio.wait_for(process.wait(), _GRACE_SECONDS)
         finally:
             send()
-            tell_reaper(-process.pid)
+            with suppress(OSError, ValueError):
+                to_reaper.write(b"%d\n" % -process.pid)
         await process.wait()

@@ -7,7 +7,20 @@ from functools import partial
 from envs.core.game import Reading
 from envs.core.prompts import Prompts, shedding
 from envs.core.replies import Rejection
-from envs.hearts.cards import DECK, HEARTS, QUEEN_OF_SPADES, RANKS, SEATS, SUIT_NAMES, Card, Play, Trick, names, points
+from envs.hearts.cards import (
+    DECK,
+    HEARTS,
+    QUEEN_OF_SPADES,
+    RANKS,
+    SEATS,
+    SUIT_NAMES,
+    SUIT_SIGNS,
+    Card,
+    Play,
+    Trick,
+    names,
+    points,
+)
 from envs.hearts.config import RULE_SETTINGS, HeartsConfig
 from envs.hearts.reader import read_card
 from envs.hearts.view import View
@@ -36,6 +49,9 @@ class CardDecision:
 
     def write(self, action: Card) -> str:
         return f"<card>{action}</card>"
+
+    def choices(self) -> dict[str, Card]:
+        return {RANKS[card.rank] + SUIT_SIGNS[card.suit]: card for card in self.view.legal}
 
     def _why_illegal(self, card: Card) -> str:
         view = self.view

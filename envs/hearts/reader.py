@@ -72,7 +72,8 @@ def read_card(reply: str, *, cut_off: bool = False) -> tuple[Card | Rejection, t
     if cut_off:
         closed = [at for at, piece in enumerate(pieces) if at and _CLOSING.search(piece)]
         if not closed:
-            return _rejection(answer_in(reply), "it was cut off before </card>"), ()
+            block = last_block(reply, "card")
+            return _rejection(block.text if block.opened else reply, "it was cut off before </card>"), ()
         if unfinished := pieces[closed[-1] + 1 :]:
             passed_over.append(_rejection(unfinished[-1], "it was cut off before </card>"))
         pieces = pieces[: closed[-1] + 1]
@@ -90,17 +91,6 @@ def _rejection(text: str, reason: str) -> Rejection:
     return Rejection(one_line(text, _MAX_QUOTE), reason)
 
 
-def answer_in(reply: str) -> str:
-    """The last <card> block, closed or not; with none, the whole reply."""
-    block = last_block(reply, "card")
-    return block.text if block.opened else reply
-
-
-def cards_in(text: str) -> list[Card]:
-    """Each card that `text` names, once."""
-    return list(dict.fromkeys(word for word in _words(text) if isinstance(word, Card)))
-
-
 def _inside(block: str) -> str:
     return _CLOSING.split(block, maxsplit=1)[0][len("<card>") :]
 
@@ -108,10 +98,10 @@ def _inside(block: str) -> str:
 def _chosen_in(answer: str, *, tagged: bool) -> Card | Rejection:
     if len(answer) > MAX_ANSWER:
         return _rejection(answer, f"it is over {MAX_ANSWER:,} characters long: put one card inside <card></card>")
-    cards = cards_in(answer)
+    words = _words(answer)
+    cards = list({word for word in words if isinstance(word, Card)})
     if len(cards) != 1:
         return _rejection(answer, "it names more than one card" if cards else "it names no card")
-    words = _words(answer)
     # The last mention is the reply's last word on it, unless that only explains an earlier one.
     places = [at for at, word in enumerate(words) if word == cards[0]]
     plain = [word if isinstance(word, str) else "card" for word in words]

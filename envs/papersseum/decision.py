@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from envs.core.game import Decision, Reading
 from envs.core.prompts import Prompts, shedding
 from envs.core.replies import Rejection
-from envs.papersseum.actions import Handover, Steering
+from envs.papersseum.actions import Handover, Route, Steering
 from envs.papersseum.arena import MAP_SCALE, MARKS, OWN_MARKS, PACKAGE_BOTS, SIZE, STEPS_PER_SECOND
 from envs.papersseum.config import PapersseumConfig
 from envs.papersseum.position import Event, Position
@@ -16,6 +16,7 @@ from proxy.calls import Messages
 # What a prompt gives up to fit, first to last.
 OPTIONAL_PARTS = ("events", "rejected")
 _MAX_EVENTS = 8
+_EXAMPLE_SIDES = {"A small loop": 9, "A large loop": 15}
 _CHARACTERS_PER_LABEL = 5
 
 
@@ -28,7 +29,7 @@ class View:
 
     seat: str
     position: Position
-    # Until the next decision.
+    # The engine's steps until the next decision.
     steps: int
     events: tuple[Event, ...] = ()
     rejected: tuple[Rejection, ...] = ()
@@ -57,6 +58,18 @@ class RouteDecision:
 
     def write(self, action: Steering) -> str:
         return _write_handover(action.bot) if isinstance(action, Handover) else write_route(action)
+
+    def examples(self) -> dict[str, Route]:
+        """Routes for a person to begin from: squares that lead from the head toward the middle of the arena."""
+        row, column = self.view.position.seats[self.view.seat].head
+        down, right = (1 if each < SIZE / 2 else -1 for each in (row, column))
+
+        def loop(side: int) -> Route:
+            far_row, far_column = row + down * side, column + right * side
+            corners = ((row, far_column), (far_row, far_column), (far_row, column))
+            return Route(corners[: self.config.max_waypoints], guard=side)
+
+        return {**{label: loop(side) for label, side in _EXAMPLE_SIDES.items()}, "Go home": Route()}
 
 
 def read_move(decision: Decision[Steering], text: str) -> Steering:

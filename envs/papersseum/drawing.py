@@ -11,7 +11,6 @@ from envs.papersseum.position import unpack
 _COLOURS = dict(zip(SEATS, ("#d1384a", "#2a6fc9", "#23914f", "#c98a00", "#8a4fc7"), strict=True))
 _GRID = range(20, SIZE, 20)
 _STYLE = """<style>
-.arena { height: 100%; }
 .arena .floor { fill: #fff; stroke: #8b939c; stroke-width: .4; }
 .arena .grid { stroke: #dfe2e6; stroke-width: .15; }
 .arena text { fill: #656d76; font-size: 2.4px; text-anchor: middle; dominant-baseline: central; }

@@ -64,7 +64,7 @@ class Position:
     step: int
     seats: Mapping[str, SeatState]
     text_map: tuple[str, ...]
-    # Both as packed runs of cells: row, first column and length.
+    # Each seat's land and trail, as `pack`ed runs of cells: row, first column and length.
     land: Mapping[str, str]
     trails: Mapping[str, str]
     # For the `planner` bot to draw from, since searching would hold up the event loop.
@@ -77,7 +77,7 @@ class Opening:
 
     seed: int
     turns: Turns
-    # How long the next routes will be followed.
+    # The steps from that position to the next decision, which the planner's routes must fit.
     next_steps: int
 
 

@@ -7,8 +7,7 @@ from envs.core.game import Reading
 from envs.core.replies import Rejection
 from envs.papersseum.actions import Route, Steering
 from envs.papersseum.arena import SIZE, Cell
-from envs.papersseum.waypoints import MAX_QUOTE as MAX_QUOTE
-from envs.papersseum.waypoints import read_waypoints, rejection
+from envs.papersseum.waypoints import MAX_QUOTE, read_waypoints, rejection
 
 MAX_GUARD = SIZE
 # In characters. What stands around a list may be of any length.

@@ -16,11 +16,11 @@ _SeatTurns = Annotated[str, Field(pattern="^[012]*$", max_length=LONGEST_MATCH_S
 class History(BaseModel):
     """A match's snapshot: its seed, every seat's turn at every step so far, and what seats and bots remember."""
 
-    # Of the match's first position, however many forks ago.
+    # The seed of the match's first position, however many forks ago that was.
     seed: int = Field(ge=0)
     turns: tuple[_SeatTurns, ...] = Field(NO_TURNS, min_length=len(SEATS), max_length=len(SEATS))
     memories: dict[str, BotMemory] = Field(default_factory=dict)
-    # Both since the last decision.
+    # The events since the last decision, and what was wrong with each seat's reply to it.
     events: tuple[Event, ...] = ()
     rejected: dict[str, tuple[Rejection, ...]] = Field(default_factory=dict)
 

@@ -15,6 +15,7 @@ from envs.papersseum.workers import WORKERS
 
 
 async def _release() -> None:
+    # Not the bound method itself: a spec may be pickled, and the pool's threads cannot be.
     await WORKERS.stop_idle()
 
 

@@ -1,6 +1,6 @@
 """The processes in which the engine runs. It is plain Python, so a thread would take the event loop's time.
 
-A worker keeps nothing between jobs, and ends when its input closes, so none outlives us however we end.
+A worker keeps nothing between jobs, and ends when its input closes or its parent is gone, so none outlives us.
 Threads wait on the pipes, which ties the workers to no one event loop. multiprocessing would run a user's
 script again in each worker, and leave the workers behind after a kill.
 """

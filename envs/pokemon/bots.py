@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from envs.core.game import Bot
-from envs.pokemon.damage import best_multiplier, expected_damage
+from envs.pokemon.dex import Dex, Move
 from envs.pokemon.observer import TEAM_SIZE
 from envs.pokemon.view import Choice, Pokemon, View
 
@@ -16,6 +16,9 @@ _HOPELESS_MATCHUP = -2
 _CRIPPLING_STAGE = -3
 # So that an immunity has a ratio to other multipliers.
 _IMMUNE = 1 / 8
+# For a move whose power depends on things that are not estimated here.
+_TYPICAL_POWER = 60
+_MEAN_ROLL = 0.925
 
 
 def random_choice(view: View, rng: random.Random) -> Choice:
@@ -50,11 +53,34 @@ def _hardest_hit(view: View, rng: random.Random) -> Choice:
     return _best(view.moves, lambda choice: expected_damage(view, view.move(choice)), rng)
 
 
+def expected_damage(view: View, move: Move) -> float:
+    """A move's mean damage to the opposing active Pokémon in hit points, misses included."""
+    if move.category == "status":
+        return 0
+    user, foe = view.active, view.foe
+    landing = move.effectiveness * move.accuracy / 100 * move.hits
+    if move.fixed_damage:
+        return landing * (move.fixed_damage if isinstance(move.fixed_damage, int) else user.level)
+    physical = move.category == "physical"
+    attack = user.stat(move.attack_stat or ("atk" if physical else "spa"))
+    defence = foe.stat(move.defence_stat or ("def" if physical else "spd"))
+    power = move.power or move.estimated_power or _TYPICAL_POWER
+    base = (2 * user.level / 5 + 2) * power * attack / defence / 50 + 2
+    same_type = 1.5 if move.type in (*user.types, *user.species.types) else 1
+    burn = 0.5 if physical and user.status == "brn" and user.ability != "Guts" else 1
+    return base * same_type * burn * landing * _MEAN_ROLL
+
+
+def _best_multiplier(dex: Dex, attacker: Pokemon, defender: Pokemon) -> float:
+    """The best type multiplier that any of the attacker's own types has against the defender."""
+    return max(dex.multiplier(name, defender.types) for name in attacker.types)
+
+
 def _matchup(view: View, own: Pokemon) -> float:
     """Above 0 where `own` has the better of the opposing active Pokémon."""
     foe = view.foe
     lead = own.stat("spe") - foe.stat("spe")
-    types = best_multiplier(view.dex, own, foe) - best_multiplier(view.dex, foe, own)
+    types = _best_multiplier(view.dex, own, foe) - _best_multiplier(view.dex, foe, own)
     return types + _SPEED_WORTH * ((lead > 0) - (lead < 0)) + _HEALTH_WORTH * (own.health - foe.health)
 
 
@@ -91,8 +117,8 @@ def _set_up(view: View) -> Choice | None:
 
 def _gains_by_tera(view: View, attack: Choice) -> bool:
     """Whether the attack's effectiveness makes up for any harder hits that the new type would take."""
-    now = best_multiplier(view.dex, view.foe, view.active) or _IMMUNE
-    after = best_multiplier(view.dex, view.foe, replace(view.active, types=(view.tera_type,))) or _IMMUNE
+    now = _best_multiplier(view.dex, view.foe, view.active) or _IMMUNE
+    after = _best_multiplier(view.dex, view.foe, replace(view.active, types=(view.tera_type,))) or _IMMUNE
     return view.move(attack).effectiveness * now > after
 
 

@@ -1,7 +1,7 @@
 """Asking a seat for a move or a switch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envs.core.game import Reading
 from envs.core.prompts import Prompts
@@ -28,3 +28,10 @@ class BattleDecision:
 
     def write(self, action: Choice) -> str:
         return write_choice(action, self.view)
+
+    def choices(self) -> dict[str, Choice]:
+        view = self.view
+        moves = {f"{move.slot}. {move.name}": move for move in view.moves}
+        with_tera = {f"{label} + Tera {view.tera_type}": replace(move, tera=True) for label, move in moves.items()}
+        switches = {f"{'Revive' if view.reviving else 'Switch to'} {each.name}": each for each in view.switches}
+        return moves | (with_tera if view.tera_type else {}) | switches

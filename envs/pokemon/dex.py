@@ -28,7 +28,7 @@ class Move:
     accuracy: int = 100
     priority: int = 0
     hits: float = 1
-    # Hit points, or "level".
+    # For a move that always does the same damage: its hit points, or "level" for the user's level.
     fixed_damage: int | str | None = None
     self_boosts: Mapping[str, int] = field(default_factory=dict)
     # Empty for the stats that go with its category.
@@ -60,7 +60,7 @@ class Species:
     types: list[str]
     base_stats: Mapping[str, int]
     abilities: list[str]
-    # In the format, or 100 if it is not in it.
+    # The level that the format gives it; 100 for a species that the format lacks.
     level: int
     sets: list[RandomSet]
 

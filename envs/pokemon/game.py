@@ -61,7 +61,7 @@ class PokemonBattle:
         self._dex = dex
         self._battle = battle
         self._seed = seed
-        # Its place within the battle turn: replacements and refused choices are steps of their own.
+        # The step's number within the battle turn: replacements and refused choices are steps of their own.
         self._step = step
         self._observers = {seat: Observer(seat, dex) for seat in SEATS}
 

@@ -8,7 +8,7 @@ from envs.pokemon.config import SEATS, PokemonConfig
 from envs.pokemon.decision import BattleDecision
 from envs.pokemon.details import STATS
 from envs.pokemon.dex import Dex, Move, RandomSet, Species, to_id
-from envs.pokemon.observer import MOVES_PER_SET, TEAM_SIZE, Observer
+from envs.pokemon.observer import TEAM_SIZE, Observer
 from envs.pokemon.protocol import parse_line
 from envs.pokemon.view import View
 
@@ -70,7 +70,7 @@ def _observer(dex: Dex) -> Observer:
         for number in range(TEAM_SIZE):
             who = f"{seat}a: Dudunsparce{number}"
             lines += [f"|switch|{who}|{_SPECIES}|100/100 tox", f"|-item|{who}|{_ITEM}", f"|-ability|{who}|{_ABILITY}"]
-            lines += [f"|move|{who}|{name}" for name in _MOVES[:MOVES_PER_SET]]
+            lines += [f"|move|{who}|{name}" for name in _MOVES]
         lines += [f"|-boost|{who}|{stat}|2" for stat in STATS] + [f"|-start|{who}|{name}" for name in _EFFECTS]
         lines += [f"|-sidestart|{seat}: {seat}|{name}" for name in _CONDITIONS]
     observer = Observer(SEATS[0], dex)

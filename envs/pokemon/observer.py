@@ -206,7 +206,7 @@ class Observer:
             self._expose(side, side.active, suspects[0])
 
     def _immune(self, line: Line) -> None:
-        """An immunity that its types do not give, and that no cause is named for, shows up a disguise."""
+        """Exposes an Illusion if the foe is immune, with no cause named, to a move that its shown types would take."""
         side, used = self._side(line.args[0]), self.this_turn[-2:][0]
         if side is self._own or line.tags or used.kind != "move" or side.active.tera_type or side.types or side.forme:
             return

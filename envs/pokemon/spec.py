@@ -15,6 +15,7 @@ def _prepare(config: PokemonConfig) -> None:
 
 
 async def _release() -> None:
+    # Not the bound method itself: a spec may be pickled, and the pool's threads cannot be.
     await POOL.stop_idle()
 
 

@@ -18,9 +18,8 @@ from aiohttp.http import HttpProcessingError
 
 from envs.rollout_server.exchange import MEGABYTE, Exchange, Limits
 from envs.rollout_server.headers import TOKEN_VARIABLE
-from envs.rollout_server.refusal import CannotStart
 from envs.rollout_server.routes import application
-from envs.rollout_server.store import Store
+from envs.rollout_server.store import CannotStart, Store
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ def main(arguments: Sequence[str]) -> None:
     parser = _parser()
     flags = parser.parse_args(arguments)
     token = None if flags.no_token else (flags.token or os.environ.get(TOKEN_VARIABLE, "")).strip()
-    limits = Limits(int(flags.max_body_mb * MEGABYTE) or 1, int(flags.max_queue_mb * MEGABYTE), flags.patience)
+    limits = Limits(_bytes(flags.max_body_mb) or 1, _bytes(flags.max_queue_mb), flags.patience)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     try:
         _check_access(flags.host, token)
@@ -90,6 +89,11 @@ def _amount(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError("give a number, 0 or more")
+
+
+def _bytes(megabytes: float) -> int:
+    """A user may type any huge number for no limit, and the libraries count in 64 bits."""
+    return int(min(megabytes * MEGABYTE, 2**60))
 
 
 def _check_access(host: str, token: str | None) -> None:

@@ -13,10 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from envs.rollout_server.mixing import Cut, Lane, cut
-from envs.rollout_server.refusal import Refusal
 from envs.rollout_server.roll_call import RollCall
 from envs.rollout_server.store import KEPT_BATCHES, Posted, Registration, Store
-from envs.rollout_server.wire import Environment, Group, Trainer, decode
+from envs.rollout_server.wire import Environment, Group, Refusal, Trainer, decode
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ _LEAST_ENV_WEIGHT = 0.01
 
 @dataclass(frozen=True)
 class Limits:
-    """What the flags bound."""
+    """The server's limits, which its flags set."""
 
     body_bytes: int = 256 * MEGABYTE
     queue_bytes: int = 8192 * MEGABYTE
@@ -36,7 +35,7 @@ class Limits:
 
 
 class Exchange:
-    """Where environments' groups meet a trainer's asks for batches."""
+    """The server's logic: it queues the groups that environments post, and cuts batches of them for the trainer."""
 
     def __init__(self, store: Store, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
         self.store, self.limits = store, limits
@@ -44,7 +43,7 @@ class Exchange:
         self._turns: dict[int, float] = {}
 
     def register_trainer(self, new: Trainer) -> None:
-        """Each rank of a trainer may register, and so may one that has restarted."""
+        """Register a trainer. This may happen again: for each of its ranks, or after it has restarted."""
         run, old = self.store.run, self.store.run.trainer
         if old and (old.batch_size, old.max_token_len) != (new.batch_size, new.max_token_len):
             raise Refusal(
@@ -88,7 +87,7 @@ class Exchange:
         }
 
     def disconnect(self, env_id: int) -> None:
-        """Its groups stay queued."""
+        """Sign a process off. Its groups stay queued."""
         registrations = [*self.store.run.registrations]
         registrations[env_id] = replace(self._registration(env_id), connected=False)
         self.store.save(replace(self.store.run, registrations=tuple(registrations)))

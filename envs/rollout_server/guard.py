@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 from envs.rollout_server.exchange import MEGABYTE, Exchange
 from envs.rollout_server.headers import RUN_HEADER, TOKEN_VARIABLE
-from envs.rollout_server.refusal import Refusal
+from envs.rollout_server.wire import Refusal
 
 log = logging.getLogger(__name__)
 

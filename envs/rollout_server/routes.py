@@ -14,8 +14,7 @@ from envs.rollout_server.exchange import Exchange
 from envs.rollout_server.guard import Guard
 from envs.rollout_server.headers import KEY_HEADER
 from envs.rollout_server.overview import overview
-from envs.rollout_server.refusal import Refusal
-from envs.rollout_server.wire import EnvId, Environment, Integer, Trainer, decode
+from envs.rollout_server.wire import EnvId, Environment, Integer, Refusal, Trainer, decode
 
 log = logging.getLogger(__name__)
 

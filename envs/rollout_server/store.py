@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct, field
 
 from envs.rollout_server.mixing import Queued
-from envs.rollout_server.refusal import CannotStart
 from envs.rollout_server.wire import Environment, Trainer
 
 FILE_NAME = "queue.sqlite3"
@@ -38,6 +37,10 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {QUEUE_VERSION};
 COMMIT;
 """
+
+
+class CannotStart(Exception):
+    """The flags, or the stored queue, keep the server from starting. Its message names the cause and the fix."""
 
 
 class Registration(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The bodies of requests, in Atropos's fields, and the checks that keep a bad group out of a batch."""
+"""The bodies of requests, in Atropos's fields, the checks that keep a bad group out of a batch, and a refusal."""
 
 import re
 from http import HTTPStatus
@@ -6,8 +6,6 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
-
-from envs.rollout_server.refusal import Refusal
 
 Body = TypeVar("Body")
 
@@ -29,6 +27,14 @@ _NUMBERS: dict[str, Any] = {
 }
 _BY_TOKEN = ("masks", "advantages", "inference_logprobs")
 _FREE_FORM = ("messages", "generation_params", "overrides", "group_overrides", "images")
+
+
+class Refusal(Exception):
+    """A request that is turned down whole, having changed nothing. Its message names the cause and the fix."""
+
+    def __init__(self, status: HTTPStatus, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
 
 
 class Trainer(Struct, frozen=True):

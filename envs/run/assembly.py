@@ -51,10 +51,15 @@ class Assembly:
         await self._resources.aclose()
 
     async def prepare_bots(self, config: Config[EnvConfig]) -> None:
-        await asyncio.to_thread(_prepare_bots, self.spec.bots, config)
+        """Get ready the bots of a config's line-ups."""
+        env = config.env
+        lineups = [env.opponent_models or (), env.training_opponents, *(env.eval_opponents or {}).values()]
+        names = [env.policy, *(name for lineup in lineups for name in lineup if name not in config.models)]
+        await asyncio.to_thread(_prepare, self.spec.bots, names)
 
     async def connect(self, names: Sequence[str], *, needs_ids: bool = False) -> None:
-        """Connect the models among `names`, beside any that are connected already."""
+        """Connect the models among `names`, beside any that are connected already, and get its bots ready."""
+        await asyncio.to_thread(_prepare, self.spec.bots, [name for name in names if name not in self.config.models])
         await self.pools.connect(self.config, [*self.pools.current.by_name, *names], needs_ids=needs_ids)
 
     async def start_workers(self) -> None:
@@ -84,10 +89,8 @@ class Assembly:
             self._records.ended(setups)
 
 
-def _prepare_bots(bots: Mapping[str, Bot], config: Config[EnvConfig]) -> None:
-    """Get ready each search bot that the config seats. The first time on a machine, that blocks for a while."""
-    env = config.env
-    lineups = [env.opponent_models or (), env.training_opponents, *(env.eval_opponents or {}).values()]
-    for name in (env.policy, *(name for lineup in lineups for name in lineup if name not in config.models)):
+def _prepare(bots: Mapping[str, Bot], names: Sequence[str]) -> None:
+    """Get ready each search bot among `names`. The first time on a machine, that blocks for a while."""
+    for name in names:
         if isinstance(bot := bots.get(name), SearchBot):
             bot.prepare()

@@ -70,7 +70,7 @@ def _rule(rule: str, place: str) -> Iterator[None]:
 
 
 class _Breach(Exception):
-    """How a rule was broken, before it is known which and where."""
+    """A failed `_require`. The `_rule` around it turns it into a `BrokenRule`, adding the rule and the place."""
 
 
 def _require(holds: object, otherwise: str) -> None:

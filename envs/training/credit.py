@@ -34,7 +34,7 @@ class Credit(Protocol):
 
 
 def credit_of(env: ScoreSettings) -> Credit:
-    """Under `value` a match is one decision, so its row has the match's score."""
+    """The credit that the settings name. `value` uses `match_credit`, since its match is one decision."""
     return partial(to_go_credit, discount=env.discount) if env.credit == "to_go" else match_credit
 
 

@@ -2,14 +2,15 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from envs.core.drawing import Drawing, Picture
 from envs.core.game import Frame, Seat
 from envs.core.record import Call, End, Move, Record
-from envs.viewer.summaries import Summary, placings
+from envs.viewer.cohorts import Placing, Turn, partings, placings
+from envs.viewer.summaries import Summary
 
 Json = dict[str, Any]
 
@@ -17,41 +18,58 @@ _SPARE_COLOURS = ("#2a6fc9", "#d9622b", "#2b9440", "#9552b5", "#c7365f", "#12959
 _NO_START = Picture("", "The record ends before the match began")
 
 
-def match_data(
-    record: Record, drawing: Drawing, match: Summary, cohort: Sequence[Summary], pages: Mapping[Path, str]
-) -> Json:
+def match_data(record: Record, drawing: Drawing, match: Summary) -> Json:
     frames = [record.start.frame, *(step.frame for step in record.steps)] if record.start else []
     return {
         "shared": drawing.shared_markup(),
-        "seats": list(_seats(record, drawing, match, cohort, pages)),
+        "seats": list(_seats(record, drawing, match)),
         "steps": list(_steps(record, drawing, frames)),
         "series": _series(drawing, frames),
         "reviews": _reviews(record.end) if record.end else [],
     }
 
 
-def _seats(
-    record: Record, drawing: Drawing, match: Summary, cohort: Sequence[Summary], pages: Mapping[Path, str]
-) -> Iterator[Json]:
-    for (seat, player), spare in zip(record.players.items(), itertools.cycle(_SPARE_COLOURS)):
+def cohort_data(
+    match: Summary, cohort: Sequence[Summary], turns: Mapping[Path, list[Turn]], link: Callable[[Summary], str | None]
+) -> Json:
+    """The cohort's ranking for each of the policy's seats, and the match's own choices where others part from it."""
+    own = turns.get(match.path, [])
+    parted = {path: partings(own, theirs) for path, theirs in turns.items()}
+    steps = {found.step for each in parted.values() for found in each}
+
+    def row(placing: Placing) -> Json:
+        return {
+            "match": placing.match.match_id,
+            "page": link(placing.match),
+            "own": placing.match is match,
+            "score": placing.score,
+            "rank": placing.rank,
+            "advantage": placing.advantage,
+            "partings": [
+                {"step": step, "seats": seats, **_turn(theirs, seats)}
+                for step, seats, theirs in parted.get(placing.match.path, ())
+            ],
+        }
+
+    return {
+        "rankings": {seat: [*map(row, ranked)] for seat in match.seats if len(ranked := placings(cohort, seat)) > 1},
+        "own": {step: _turn(own[step], own[step].choices) for step in sorted(steps)},
+    }
+
+
+def _turn(turn: Turn, seats: Container[Seat]) -> Json:
+    return {"turn": turn.name, "choices": {seat: own._asdict() for seat, own in turn.choices.items() if seat in seats}}
+
+
+def _seats(record: Record, drawing: Drawing, match: Summary) -> Iterator[Json]:
+    for (seat, player), spare in zip(match.players.items(), itertools.cycle(_SPARE_COLOURS)):
         outcome = record.outcomes.get(seat)
         yield {
             "name": seat,
             "player": player,
-            "policy": seat in record.setup.policy_seats,
+            "policy": seat in match.seats,
             "colour": drawing.colours.get(seat, spare),
             "outcome": outcome and outcome.model_dump(),
-            "cohort": [
-                {
-                    "match": placing.match.match_id,
-                    "page": pages.get(placing.match.path),
-                    "own": placing.match is match,
-                    "score": placing.score,
-                    "rank": placing.rank,
-                    "advantage": placing.advantage,
-                }
-                for placing in placings(cohort, seat)
-            ],
         }
 
 
@@ -73,6 +91,7 @@ def _step(turn: str, picture: Picture, moves: Mapping[Seat, Move], calls: Sequen
         "turn": turn,
         "caption": picture.caption,
         "markup": picture.markup,
+        "events": list(picture.events),
         "press": _texts(frame.get("press"), "sender", "recipient", "text", "terms"),
         "deals": _texts(frame.get("deals"), "sender", "recipient", "kind", "terms") or [],
         "promises": _texts(frame.get("promises"), "seat", "toward", "verdict", "terms", "orders", "gain", "loss") or [],
@@ -82,8 +101,14 @@ def _step(turn: str, picture: Picture, moves: Mapping[Seat, Move], calls: Sequen
             for deed in deeds
         ],
         "moves": [{"seat": seat, **move.model_dump()} for seat, move in moves.items()],
-        "calls": [call.model_dump(exclude={"kind", "tokens", "replica", "seed"}) for call in calls],
+        "calls": [*map(_call, calls)],
     }
+
+
+def _call(call: Call) -> Json:
+    # An outside harness's call that is not trained on stands in no row, and holds its whole conversation.
+    stands_alone = call.tokens is None and call.turn.startswith("call ")
+    return call.model_dump(exclude={"kind", "tokens", "replica", "seed"}) | ({"row": None} if stands_alone else {})
 
 
 def _texts(items: Sequence[Json] | None, *keys: str) -> list[Json] | None:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from envs.core.evaluation_format import EVALUATION_FORMAT, EVALUATION_VERSION
+from envs.core.record import too_new
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _TITLES = {
     "invalid_share": "Invalid share",
     "avg_tokens": "Tokens a match",
 }
+_FEWEST_FOR_AN_INTERVAL = 3
 
 Metrics = Mapping[str, Any]
 
@@ -91,9 +93,7 @@ def _read(path: Path) -> _Saved | str | None:
         if not isinstance(data, dict) or data.get("format") != EVALUATION_FORMAT:
             return None
         if isinstance(version := data.get("version"), int) and version > EVALUATION_VERSION:
-            return (
-                f"is of format version {version}, and this release reads up to {EVALUATION_VERSION}. Upgrade turnhall."
-            )
+            return too_new(version, EVALUATION_VERSION)
         return _Saved.model_validate(data)
     except OSError as error:
         return f"cannot be read: {error.strerror}. Check its permissions."
@@ -112,17 +112,15 @@ def _charts(results: Mapping[str, Metrics]) -> Iterator[Chart]:
 
 
 def _chart(name: str, results: Mapping[str, Metrics]) -> Chart:
-    rows = {
-        group: [_number(metrics.get(name + end)) for end in ("", "_low", "_high")] for group, metrics in results.items()
-    }
+    rows = {group: _estimate(name, metrics) for group, metrics in results.items()}
     numbers = [number for row in rows.values() for number in row if number is not None]
     is_share = name.endswith(("_rate", "_share"))
-    least, most = _round_ends(min(0, *numbers), max(0, *numbers))
+    least, most = round_ends(min(0, *numbers), max(0, *numbers))
 
     def spell(number: float) -> str:
         if is_share:
-            return f"{number:.0%}" if most > 0.2 else f"{number:.1%}"
-        return f"{number:,.{0 if most - least >= 1000 else 2 if most - least > 1 else 3}f}"
+            return f"{number:z.0%}" if most > 0.2 else f"{number:z.1%}"
+        return f"{number:z,.{0 if most - least >= 1000 else 2 if most - least > 1 else 3}f}"
 
     def place(number: float) -> float:
         return round(100 * (number - least) / (most - least), 1)
@@ -141,7 +139,14 @@ def _chart(name: str, results: Mapping[str, Metrics]) -> Chart:
     return Chart(_TITLES.get(name, name.replace("_", " ").capitalize()), bars, (ends[0], ends[1]))
 
 
-def _round_ends(least: float, most: float) -> tuple[float, float]:
+def _estimate(name: str, metrics: Metrics) -> tuple[float | None, float | None, float | None]:
+    """A metric's mean and interval. One of no width, or from too few matches, would claim what nobody knows."""
+    value, low, high = (_number(metrics.get(name + end)) for end in ("", "_low", "_high"))
+    is_known = low != high and (_number(metrics.get("num_completed")) or 0) >= _FEWEST_FOR_AN_INTERVAL
+    return (value, low, high) if is_known else (value, None, None)
+
+
+def round_ends(least: float, most: float) -> tuple[float, float]:
     """The ends of an axis that covers this range, at round numbers."""
     if least == most:
         return 0, 1

@@ -6,11 +6,11 @@ from typing import Any
 
 from proxy.backends.base import Backend
 from proxy.backends.text_replies import TextReply
-from proxy.backends.text_requests import chat_fields, responses_fields
+from proxy.backends.text_requests import chat_fields, escaped_for, responses_fields
 from proxy.calls import Reply, Request
 from proxy.endpoint import Endpoint
 from proxy.errors import CallError, Refused
-from proxy.tokens.template import escaped, without_system_role
+from proxy.tokens.template import without_system_role
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _NO_SYSTEM_ROLE = re.compile(
 # OpenAI's reasoning models answer so, with a 400, where the limit ends them before their answer.
 _CUT_OFF = "Could not finish the message"
 
-# A way of bending a request to a server: the name of a field to leave out, or a key of this table.
+# A bend is a change that a server needs in our requests: the name of a field to leave out, or a key of `_BENDS`.
 Bends = frozenset[str]
 _BENDS = {
     "max_completion_tokens": "wants max_completion_tokens in place of max_tokens",
@@ -54,7 +54,7 @@ class ChatBackend(Backend):
                 if (bend := self._bend_for(error, request, body)) is None or bend in bends:
                     raise
                 bends |= {bend}
-        # Only now, so that a refusal which merely quoted a field changes nothing.
+        # Bends are kept only once a request has succeeded with them: a refusal may merely have quoted a field.
         for bend in sorted(bends - self._bends):
             what = _BENDS.get(bend, f"refuses {bend}, which is now left out")
             log.info("%s at %s %s.", self.model_name, self.endpoint.label, what)
@@ -72,7 +72,9 @@ class ChatBackend(Backend):
         return {}
 
     def _body(self, request: Request, bends: Bends) -> dict[str, Any]:
-        messages = escaped(without_system_role(request.messages) if "system" in bends else request.messages)
+        messages = escaped_for(
+            request, without_system_role(request.messages) if "system" in bends else request.messages
+        )
         unasked = self.own_fields(request) | request.sampling.portable(request.seed)
         left_out = bends - self._chosen(request)
         body = {name: value for name, value in unasked.items() if name not in left_out}

@@ -3,7 +3,7 @@
 from typing import Any
 
 import aiohttp
-from pydantic_core import to_json
+import msgspec
 
 from proxy.backends.connection import CONNECT_SECONDS, Connection, Shape, cannot_connect, parse
 from proxy.backends.statuses import error_for
@@ -15,7 +15,7 @@ _KEEP_ALIVE_SECONDS = 3
 
 
 class Http:
-    """An HTTP client for one endpoint, with its pool of connections. A call takes a tenth of the CPU of the SDK's."""
+    """An HTTP client for one endpoint, with its pool of connections. A call takes far less CPU than the SDK's."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._connection = connection = Connection(endpoint)
@@ -40,7 +40,7 @@ class Http:
             async with self._session.request(
                 "GET" if body is None else "POST",
                 url,
-                data=None if body is None else to_json(body),
+                data=None if body is None else msgspec.json.encode(body),
                 headers=self._connection.headers(),
                 proxy=self._connection.proxy,
                 allow_redirects=False,

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -14,13 +13,13 @@ from safetensors.torch import load_file
 from proxy.backends.base import Backend
 from proxy.backends.local_sampler import sample_batch
 from proxy.calls import Reply, Request, exact_reply
+from proxy.checkpoints import by_step, weights_in
 from proxy.endpoint import Endpoint
 from proxy.errors import CallError, Failed, SetupError
 from proxy.tokens.loading import loading_quietly
 
 log = logging.getLogger(__name__)
 
-_WEIGHTS_FILE = re.compile(r"step[-_](\d+)\.safetensors")
 # The matches of a cohort ask within moments of each other; without this the first would go alone.
 _GATHER_SECONDS = 0.05
 
@@ -42,6 +41,8 @@ class LocalBackend(Backend):
     async def describe(self) -> None:
         if penalties := [name for name in self.endpoint.sampling.reshaped_by() if name.endswith("penalty")]:
             raise SetupError(f"server_type local has no {penalties[0]}; take it out of sampling")
+        if self.endpoint.pinned_adapter:
+            self.adapters = weights_in(self.endpoint.weights_dir)
         if self._model is None:
             self._model = await asyncio.to_thread(self._load_model)
             self.context_length = getattr(self._model.config, "max_position_embeddings", None)
@@ -98,7 +99,7 @@ class LocalBackend(Backend):
                     answer.set_result(outcome)
 
     def _sample(self, requests: list[Request]) -> list[Reply | Exception]:
-        self._load_newest_weights()
+        self._load_weights()
         outcomes: list[Reply | Exception] = []
         for request, draft in zip(requests, sample_batch(self._model, requests, self._closing), strict=True):
             try:
@@ -116,24 +117,27 @@ class LocalBackend(Backend):
                 outcomes.append(error)
         return outcomes
 
-    def _load_newest_weights(self) -> None:
-        folder = self.endpoint.weights_dir
-        if folder is None or not folder.is_dir():
+    def _load_weights(self) -> None:
+        """Take up the checkpoint that the entry names, or else the newest."""
+        folder, is_pinned = self.endpoint.weights_dir, self.endpoint.pinned_adapter
+        steps = by_step(weights_in(folder))
+        wanted = self.adapter if is_pinned else steps[max(steps)] if steps else None
+        if folder is None or wanted in (None, self._version):
             return
-        steps = {int(name[1]): path for path in folder.iterdir() if (name := _WEIGHTS_FILE.fullmatch(path.name))}
-        if not steps or (newest := steps[max(steps)]).stem == self._version:
-            return
+        path = folder / f"{wanted}.safetensors"
         try:
-            tensors = load_file(newest)
+            tensors = load_file(path)
         except (OSError, SafetensorError) as error:
-            log.warning("Cannot read %s yet (%s); still sampling from %s.", newest, error, self._version)
+            if is_pinned:
+                raise SetupError(f"Cannot read {path} ({error}). Restore it, or leave that checkpoint out.") from None
+            log.warning("Cannot read %s yet (%s); still sampling from %s.", path, error, self._version)
             return
         shapes = {name: tensor.shape for name, tensor in self._model.state_dict().items()}
         if misfits := [name for name, tensor in tensors.items() if shapes.get(name) != tensor.shape]:
             raise SetupError(
-                f"{newest} does not fit {self.model_name} (at {misfits[0]}). "
+                f"{path} does not fit {self.model_name} (at {misfits[0]}). "
                 "Point weights_dir at the folder where this model's trainer saves."
             )
         self._model.load_state_dict(tensors, strict=False)
-        self._version = newest.stem
+        self._version = path.stem
         log.info("The local model now samples from %s.", self._version)

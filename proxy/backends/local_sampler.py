@@ -37,7 +37,7 @@ def sample_batch(model: Any, requests: Sequence[Request], closing: threading.Eve
     width = max(map(len, prompts))
     ids = torch.tensor([[0] * (width - len(prompt)) + list(prompt) for prompt in prompts])
     mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
-    # transformers renamed it. Older ones ignore the new name without a word, and the old name is to go in 5.40.
+    # transformers renamed this argument. Older versions silently ignore `cache`; `past_key_values` is to go in 5.40.
     cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     cache = None
     # For each unfinished request, its place in the batch that the model last saw.

@@ -12,9 +12,9 @@ from proxy.errors import CallError, Failed, PromptTooLong
 
 # The SDK adds headers from OPENAI_* variables, which are for another program and maybe another host. Only these stay.
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "connection", "content-length", "user-agent")
-# By this one the SDK reminds itself to give the reply as bytes.
+# The SDK sets this header on a request, and reads it back to decide whether to give the reply as bytes.
 _RAW_REPLY_HEADER = "x-stainless-raw-response"
-# By name, since the SDK's two versions stand on two libraries.
+# Matched by name, since the SDK's versions use different HTTP libraries.
 _CONNECT_ERRORS = ("ConnectError", "ConnectTimeout", "ProxyError")
 # As long as the SDK would use an idle connection again.
 _IDLE_SECONDS = 5

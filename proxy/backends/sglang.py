@@ -12,7 +12,7 @@ from proxy.backends.text_replies import WeightLabels
 from proxy.calls import Reply, Request, exact_reply
 from proxy.errors import CallError
 
-# Its predecessors fail on a request with a seed.
+# Earlier versions of SGLang fail on a request with a seed.
 _FIRST_WITH_SEEDS = (0, 5, 3)
 # Before 0.5.5, `output_ids` begins with up to this many of the prompt's last ids.
 _MOST_ECHOED_IDS = 5

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Self
 
 from pydantic import AliasChoices, BaseModel, Field, JsonValue, model_validator
@@ -192,7 +191,7 @@ class ChatCompletion(TextReply):
         labels = self.metadata if isinstance(self.metadata, WeightLabels) else choice
         reply = self._reply(text, message.reasoning or message.reasoning_content, finish, labels.versions())
         return (
-            replace(reply, tool_calls=[call.function.written() for call in message.tool_calls])
+            reply._replace(tool_calls=[call.function.written() for call in message.tool_calls])
             if message.tool_calls
             else reply
         )
@@ -231,4 +230,4 @@ class Response(TextReply):
             if item.type == "reasoning"
         ]
         calls = tuple(item.written() for item in items if item.type == "function_call")
-        return replace(self._reply(text, "\n".join(filter(None, thoughts)) or None, finish), tool_calls=calls)
+        return self._reply(text, "\n".join(filter(None, thoughts)) or None, finish)._replace(tool_calls=calls)

@@ -18,6 +18,7 @@ from proxy.front.dialect import (
     Part,
     given,
     hosted_tool,
+    incomplete_tool,
     openai_error,
     read_body,
     text_of,
@@ -40,15 +41,17 @@ class _Function(BaseModel):
 
 
 class _Tool(BaseModel):
-    """Likewise, in its wrapping."""
+    """An entry of `tools` or of `tool_calls`: a type, and the function that it wraps."""
 
     type: str = "function"
     id: str = ""
     function: _Function | None = None
 
     def unwrapped(self) -> _Function:
-        if self.type != "function" or not self.function:
+        if self.type != "function":
             raise hosted_tool(self.type)
+        if not self.function:
+            raise incomplete_tool("function")
         return self.function
 
 

@@ -11,7 +11,7 @@ from proxy.calls import MAX_NESTING, Finish, Message, Tool, ToolCall, arguments_
 
 Body = TypeVar("Body", bound=BaseModel)
 Json = dict[str, Any]
-# What one key's earlier replies ended with, by their ids, oldest first.
+# For the Responses API's `previous_response_id`: the chat up to each of one key's responses, by id, oldest first.
 History = dict[str, list[Message]]
 
 OVERFLOW = "context_length_exceeded"
@@ -27,7 +27,7 @@ class ApiError(Exception):
 
 @dataclass(frozen=True)
 class Asked:
-    """A request. Its `model` names a seat."""
+    """A client's request, in the form that all dialects share. Its `model` names a seat."""
 
     model: str
     messages: list[Message]
@@ -67,7 +67,7 @@ class Dialect(Protocol):
     def reply(self, completion: Completion) -> Json: ...
 
     def events(self, completion: Completion) -> Iterable[bytes]:
-        """The same as server-sent events."""
+        """The reply as a stream of server-sent events."""
 
     @staticmethod
     def error(error: ApiError) -> Json: ...
@@ -91,6 +91,10 @@ def unsupported(param: str, feature: str) -> ApiError:
 def hosted_tool(kind: str) -> ApiError:
     message = f"A tool of type {kind[:40]} is hosted or free-form, and only function tools work here. Take it out."
     return ApiError(400, message, param="tools", code="unsupported_parameter")
+
+
+def incomplete_tool(lacking: str) -> ApiError:
+    return ApiError(400, f"A tool has no `{lacking}` field. Add it.", param="tools", code="unsupported_parameter")
 
 
 class Part(BaseModel):

@@ -18,6 +18,7 @@ from proxy.front.dialect import (
     Part,
     given,
     hosted_tool,
+    incomplete_tool,
     named_event,
     read_body,
     schema_format,
@@ -49,7 +50,7 @@ class _Message(BaseModel):
     content: str | list[_Block]
 
     def ours(self) -> Iterator[Message]:
-        """Results stand inside a user's message here, and are messages of their own to us."""
+        """The message in our form, where each tool result that stands inside it is a message of its own."""
         blocks = [_Block(type="text", text=self.content)] if isinstance(self.content, str) else self.content
         message = Message(role=self.role, content=text_of([block for block in blocks if block.type not in _NOT_TEXT]))
         results = [block for block in blocks if block.type == "tool_result"]
@@ -72,9 +73,16 @@ class _Tool(BaseModel):
     description: str | None = None
     input_schema: Json | None = None
 
+    def ours(self) -> Tool:
+        if self.type not in (None, "custom"):
+            raise hosted_tool(str(self.type))
+        if not self.name:
+            raise incomplete_tool("name")
+        return Tool(self.name, self.description or "", self.input_schema or {})
+
 
 class _Choice(BaseModel):
-    """Whether a tool must be called."""
+    """A request's `tool_choice`: whether a tool must be called, and which."""
 
     type: Literal["auto", "any", "tool", "none"]
     name: str = ""
@@ -118,15 +126,14 @@ class Messages:
         self._request = request = read_body(_Request, body)
         if request.mcp_servers:
             raise hosted_tool("mcp")
-        if hosted := [tool for tool in request.tools or () if tool.type not in (None, "custom") or not tool.name]:
-            raise hosted_tool(str(hosted[0].type))
+        tools = [tool.ours() for tool in request.tools or ()]
         system = [Message(role="system", content=text_of(request.system, "system"))] if request.system else []
         form = (request.output_config and request.output_config.format) or request.output_format
         self.streams = bool(request.stream)
         self.asked = Asked(
             request.model,
             with_results_named([*system, *(ours for message in request.messages for ours in message.ours())]),
-            [Tool(tool.name, tool.description or "", tool.input_schema or {}) for tool in request.tools or ()],
+            tools,
             request.max_tokens,
             given(temperature=request.temperature, top_p=request.top_p),
             given(stop=request.stop_sequences, response_format=schema_format(form.get("schema")) if form else None)
@@ -166,7 +173,7 @@ class Messages:
 
     @staticmethod
     def error(error: ApiError) -> Json:
-        """Clients know an overflow by its first words."""
+        """Anthropic's clients recognise an overflow of the context by the words "prompt is too long"."""
         message = f"prompt is too long: {error}" if error.code == OVERFLOW else str(error)
         return {
             "type": "error",

@@ -19,6 +19,7 @@ from proxy.front.dialect import (
     Part,
     given,
     hosted_tool,
+    incomplete_tool,
     named_event,
     openai_error,
     read_body,
@@ -52,6 +53,13 @@ class _Tool(BaseModel):
     name: str = ""
     description: str | None = None
     parameters: Json | None = None
+
+    def ours(self) -> Tool:
+        if self.type != "function":
+            raise hosted_tool(self.type)
+        if not self.name:
+            raise incomplete_tool("name")
+        return Tool(self.name, self.description or "", self.parameters or {})
 
 
 class _Format(BaseModel):
@@ -107,8 +115,7 @@ class Responses:
         for name in ("background", "conversation", "prompt", "top_logprobs"):
             if getattr(request, name):
                 raise unsupported(name, f"A request with {name}")
-        if hosted := [tool for tool in request.tools or () if tool.type != "function" or not tool.name]:
-            raise hosted_tool(hosted[0].type)
+        tools = [tool.ours() for tool in request.tools or ()]
         if (previous := request.previous_response_id) and previous not in history:
             message = f"Previous response with id {previous[:80]!r} not found among this match's last {_KEPT} stored."
             raise ApiError(400, message, param="previous_response_id", code="previous_response_not_found")
@@ -119,20 +126,17 @@ class Responses:
         )
         if not self._chat:
             raise ApiError(400, "input holds no message. Give one.", param="input")
-        choice = request.tool_choice
         self.streams = bool(request.stream)
         self.asked = Asked(
             request.model,
             # Instructions hold for one request, and are not carried on with its response.
             [Message(role="system", content=request.instructions), *self._chat] if request.instructions else self._chat,
-            [Tool(tool.name, tool.description or "", tool.parameters or {}) for tool in request.tools or ()],
+            tools,
             request.max_output_tokens,
             given(temperature=request.temperature, top_p=request.top_p),
             given(
                 response_format=request.text and request.text.format and request.text.format.as_in_chat(),
-                tool_choice={"type": "function", "function": {"name": choice.get("name")}}
-                if isinstance(choice, dict)
-                else choice,
+                tool_choice=_choice_as_in_chat(request.tool_choice),
                 parallel_tool_calls=request.parallel_tool_calls,
             ),
         )
@@ -183,7 +187,7 @@ class Responses:
 
 
 def _messages(items: list[_Item]) -> list[Message]:
-    """A reply's text and its calls are items side by side, and one message of ours."""
+    """The items as our messages. A reply's text and its calls are separate items, and become one message."""
     messages: list[Message] = []
     for item in items:
         if item.type == "message":
@@ -231,3 +235,14 @@ def _item_events(index: int, item: Json) -> Iterator[tuple[str, Json]]:
 
 def _new_id(kind: str) -> str:
     return f"{kind}_{secrets.token_hex(12)}"
+
+
+def _choice_as_in_chat(choice: str | Json | None) -> object:
+    """Of `allowed_tools` only the mode is kept, since few hosts know that form."""
+    if not isinstance(choice, dict):
+        return choice
+    if name := choice.get("name"):
+        return {"type": "function", "function": {"name": name}}
+    if choice.get("mode") not in ("auto", "required"):
+        raise ApiError(400, "tool_choice needs a function's name, or the mode auto or required.", param="tool_choice")
+    return choice["mode"]

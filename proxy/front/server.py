@@ -91,7 +91,7 @@ class Front:
         return web.json_response({"object": "list", "data": models, "has_more": False})
 
     async def _model(self, request: web.Request) -> web.Response:
-        """Any name may be a seat's."""
+        """Describe a model of any name, since a harness may call a seat that the config does not list."""
         self._admitted(request)
         return web.json_response(_model_named(request.match_info["name"]))
 
@@ -143,7 +143,7 @@ class Front:
 
 
 def _model_named(name: str) -> Json:
-    """With OpenAI's fields, and then Anthropic's."""
+    """A model's entry in /v1/models, with the fields of both OpenAI's API and Anthropic's."""
     openai_s = {"id": name, "object": "model", "created": 0, "owned_by": "turnhall"}
     return openai_s | {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
 

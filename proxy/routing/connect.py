@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
+from proxy.backends.detect import open_backend
+from proxy.checkpoints import step_of, weights_in
 from proxy.endpoint import Endpoint
 from proxy.errors import (
     Aborted,
@@ -58,6 +60,23 @@ async def connect(name: str, replicas: list[Replica], *, need_all: bool = False)
     for replica, fault in faults.items():
         replica.rest(fault)
     return replicas
+
+
+async def checkpoints_on(endpoint: Endpoint) -> list[str]:
+    """The names of the checkpoints that an endpoint can sample from, by step."""
+    names = weights_in(endpoint.weights_dir)
+    if endpoint.server_type != "local":
+        try:
+            backend = await open_backend(endpoint)
+            try:
+                await backend.describe()
+            finally:
+                await backend.close()
+        except (CallError, SetupError) as error:
+            raise SetupError(f"Cannot list the checkpoints on {endpoint.label}: {error}. Check that server.") from None
+        names = backend.adapters
+    steps = {name: step for name in names if (step := step_of(name)) is not None}
+    return sorted(steps, key=lambda name: (steps[name], name))
 
 
 async def check_tokenizers(name: str, replicas: Sequence[Replica], template: ChatTemplate) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from proxy.backends.base import Backend
+from proxy.checkpoints import BASE, NEWEST, by_step, step_of
 from proxy.errors import LacksAdapter, SetupError
 from proxy.tokens.template import ChatTemplate
 
-_ADAPTER_STEP = re.compile(r"step[-_]?(\d+)$")
 _CHECKPOINT = re.compile(r"^[/.~]|(step|checkpoint)[-_]?\d", re.IGNORECASE)
 
 
@@ -44,7 +44,7 @@ class Expected:
         The step that we know may be `slack` behind the trainer's own.
         """
         if self.trainer_step is not None:
-            steps = _by_step(_trainer_s_adapters(backend))
+            steps = by_step(_trainer_s_adapters(backend))
             if max(steps, default=0) > max([self.trainer_step + slack, *self.adapter_steps.values()]):
                 self.earlier_adapters[backend.endpoint.label] = set(steps.values())
 
@@ -59,12 +59,14 @@ class Expected:
 
     def adapter_for(self, backend: Backend) -> str | None:
         """The adapter to sample from. Raises LacksAdapter while the server lacks the one that it should have."""
+        if pinned := backend.endpoint.pinned_adapter:
+            return _pinned(backend, pinned)
         if not (backend.endpoint.adapter or backend.has_global_adapter):
             return backend.default_adapter
         label, loaded = backend.endpoint.label, _trainer_s_adapters(backend)
         earlier = self.earlier_adapters.get(label, set())
         earlier &= set(loaded)  # Once one is unloaded, the trainer can use its name.
-        ours = _by_step(name for name in loaded if name not in earlier)
+        ours = by_step(name for name in loaded if name not in earlier)
         if ours:
             if (step := max(ours)) < (before := self.adapter_steps.get(label, 0)):
                 raise LacksAdapter(f"its newest adapter is {ours[step]}, though it had one of step {before}")
@@ -82,8 +84,18 @@ class Expected:
 def _trainer_s_adapters(backend: Backend) -> list[str]:
     if backend.has_global_adapter:
         return [backend.default_adapter] if backend.default_adapter else []
-    return backend.adapters if backend.endpoint.adapter else []
+    return backend.adapters if backend.endpoint.adapter == NEWEST else []
 
 
-def _by_step(adapters: Iterable[str]) -> dict[int, str]:
-    return {int(step[1]): name for name in adapters if (step := _ADAPTER_STEP.search(name))}
+def _pinned(backend: Backend, name: str) -> str | None:
+    """The adapter that an entry names, as the server spells it."""
+    if backend.has_global_adapter:
+        raise SetupError(f"it has one adapter for all requests, so {name} cannot be chosen; serve it with vLLM itself")
+    if name == BASE:
+        return None
+    # A trainer may write step-100 where a user types step_100. Any other name must be met to the letter.
+    same_step = by_step(backend.adapters).get(step_of(name) or 0) if name.startswith("step") else None
+    if name not in backend.adapters and not (same_step and same_step.startswith("step")):
+        held = ", ".join(backend.adapters)[:300] or "none"
+        raise SetupError(f"it has no checkpoint {name}; load that, or name one of those that it has: {held}")
+    return name if name in backend.adapters else same_step

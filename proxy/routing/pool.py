@@ -6,7 +6,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from proxy.backends.base import Backend
 from proxy.calls import SEED_RANGE, Caller, FailedCall, Request, Served
@@ -130,7 +130,7 @@ class Pool:
                 self._note(failures, replica, error)
                 if isinstance(error, Misaligned | Filtered):
                     # The same seed would draw the same unusable reply.
-                    request = replace(request, seed=(request.seed + 1) % SEED_RANGE)
+                    request = request._replace(seed=(request.seed + 1) % SEED_RANGE)
             else:
                 cost = cost_of(replica.endpoint, request, reply)
                 self._budget.add(cost)

@@ -6,11 +6,10 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 from proxy.backends.base import Backend
 from proxy.backends.detect import open_backend
-from proxy.calls import Message, Reply, Request
+from proxy.calls import UNLABELLED_WEIGHTS, Message, Reply, Request
 from proxy.endpoint import Endpoint
 from proxy.errors import (
     Billed,
@@ -38,8 +37,8 @@ _ADAPTER_SECONDS = 6
 
 
 def weights_label(reply: Reply) -> str | None:
-    """The version of a reply's last weights. SGLang and vLLM say "default" for ever, unless a trainer labels them."""
-    return next((label for label in reply.weight_versions[-1:] if label != "default"), None)
+    """The version of a reply's last weights, if a trainer has labelled them."""
+    return next((label for label in reply.weight_versions[-1:] if label != UNLABELLED_WEIGHTS), None)
 
 
 @asynccontextmanager
@@ -120,7 +119,7 @@ class Server:
     async def check_a_reply(self) -> None:
         """Sample from ids that any vocabulary has. Raises SetupError if it reads the reply otherwise than we do."""
         try:
-            await self.probe(replace(self.probe_request(), max_tokens=_PROBE_TEXT_TOKENS))
+            await self.probe(self.probe_request()._replace(max_tokens=_PROBE_TEXT_TOKENS))
         except WrongModel as error:
             raise SetupError(str(error)) from None
         except PromptTooLong:
@@ -148,7 +147,7 @@ class Server:
         assert self.backend
         step = self.expected.trainer_step
         if request.ids:
-            request = replace(request, cache_salt=f"{self.expected.cache_salt}{self.weight_version or ''}"[:100])
+            request = request._replace(cache_salt=f"{self.expected.cache_salt}{self.weight_version or ''}"[:100])
         async with _within(self.endpoint.timeout):
             if self.backend.has_global_adapter and self.expected.adapter_steps:
                 await self.describe()
@@ -156,7 +155,7 @@ class Server:
         if label := weights_label(reply):
             self.weight_version = label
         elif step is not None:
-            reply = replace(reply, weight_versions=(f"trainer_step_{step}",))
+            reply = reply._replace(weight_versions=(f"trainer_step_{step}",))
         return reply
 
     async def close(self) -> None:
@@ -166,7 +165,7 @@ class Server:
     async def _sample_within_cap(self, request: Request) -> Reply:
         """As `_sample`. A server that cuts off prompts of two lengths alike has a cap, and no lack of room."""
         if self._reply_cap and request.max_tokens > self._reply_cap:
-            request = replace(request, max_tokens=self._reply_cap)
+            request = request._replace(max_tokens=self._reply_cap)
         try:
             return await self._sample(request)
         except LimitLowered as error:
@@ -184,7 +183,7 @@ class Server:
         reply = await (self.backend.generate(request) if request.ids else self.backend.chat(request))
         if reply.ids and self.expected.template:
             check_reply(reply, self.expected.template)
-        return replace(reply, weight_versions=(adapter,)) if adapter else reply
+        return reply._replace(weight_versions=(adapter,)) if adapter else reply
 
     async def _refuse_as_text_only(self, backend: Backend) -> None:
         """Raise TextOnly; or, where a wrong key kept the server from showing its type, that."""

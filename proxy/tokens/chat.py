@@ -1,8 +1,8 @@
 """A model, and one seat's chat with it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Generic
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
@@ -48,8 +48,7 @@ class Model(Generic[SomeSampler]):
         return after_thinking(reply, opened=opened, own=self.family.markers, think_tags=think_tags)
 
 
-@dataclass(frozen=True, slots=True)
-class Exchange:
+class Exchange(NamedTuple):
     """One call: the wording that fitted, and what came of it."""
 
     messages: Messages
@@ -88,7 +87,7 @@ class Chat:
                 if prompt and self._transcript:
                     self._transcript.take(prompt, exchange.served.reply)
                 self._calls += 1
-                return replace(exchange, shed=shed, row=row)
+                return exchange._replace(shed=shed, row=row)
         raise GaveUp(f"even the shortest prompt is too long for {self._model.sampler.name}: {cause}")
 
     def _placings(self, messages: Messages) -> Iterator[Prompt | None]:
@@ -113,7 +112,7 @@ class Chat:
 async def sample(model: Model, caller: Caller, request: Request, messages: Messages, prompt: Prompt | None) -> Exchange:
     """One call for `messages`, or for `prompt` where a transcript has placed them in a row."""
     if prompt and model.template and model.by_ids:
-        request = replace(request, ids=prompt.ids, stop_ids=model.template.stop_ids, messages=prompt.messages)
+        request = request._replace(ids=prompt.ids, stop_ids=model.template.stop_ids, messages=prompt.messages)
         served = await model.sampler.call(request, caller)
         if not served.reply.ids:  # A user's callable may answer in text.
             return Exchange(messages, served, served.reply.text, thinking_opened=False)
@@ -121,7 +120,7 @@ async def sample(model: Model, caller: Caller, request: Request, messages: Messa
         return Exchange(messages, served, text, model.family.starts_thinking, prompt.ids[prompt.reported :])
     family, chat = model.family, as_text(prompt.messages) if prompt else messages
     chat = chat if family.has_system_role else without_system_role(chat)
-    served = await model.sampler.call(replace(request, messages=chat, template_kwargs=family.variables), caller)
+    served = await model.sampler.call(request._replace(messages=chat, template_kwargs=family.variables), caller)
     reply = served.reply
     # The server's template is out of sight. Where the model thinks and that did not come back
     # apart, a reply that was cut off may be nothing but thinking.

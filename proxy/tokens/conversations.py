@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
@@ -29,8 +29,7 @@ class _OpenRow:
     number: int
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     """A reply that belongs to no row until it is kept."""
 
     exchange: Exchange
@@ -59,7 +58,7 @@ class Conversations:
             # A server that is sent text shows the tools by its own template.
             model = replace(model, template=model.template.with_tools(tools) if model.by_ids else None)
         extends, transcript, prompt = self._place(model, list(messages), tools)
-        request = replace(request, extra=extra, row=extends.number if extends else self._rows)
+        request = request._replace(extra=extra, row=extends.number if extends else self._rows)
         exchange = await sample(model, self.caller, request, messages, prompt)
         added = len(messages) - (len(extends.chat) if extends else 0)
         return Draft(exchange, added, prompt, transcript, extends, tools)
@@ -75,13 +74,13 @@ class Conversations:
             number, self._rows = self._rows, self._rows + 1
             if row and prompt:
                 # Another reply has extended that row meanwhile. This one takes all its ids to a row of its own.
-                exchange = replace(exchange, prompt_ids=exchange.prompt_ids and prompt.ids)
-                draft = replace(draft, added=len(exchange.messages))
+                exchange = exchange._replace(prompt_ids=exchange.prompt_ids and prompt.ids)
+                draft = draft._replace(added=len(exchange.messages))
         if prompt and transcript and self._grow:
             transcript = transcript.branch()
             transcript.take(prompt, exchange.served.reply)
             self._open.append(_OpenRow([*map(_gist, [*exchange.messages, shown])], draft.tools, transcript, number))
-        return replace(draft, exchange=replace(exchange, row=number))
+        return draft._replace(exchange=exchange._replace(row=number))
 
     def _place(
         self, model: Model, messages: list[Message], tools: Sequence[Tool]

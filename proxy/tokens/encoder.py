@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any
 
 # Where a word ends. A tokenizer that splits its text there merges nothing across it.
-_CUT = re.compile(r"(?<=[A-Za-z])(?=[ \n,;])")
-_PROBE = "It's a plan\n\n  of THE day \nF STP/NC (cut), 12 x,y; 3 y;z a, b .z\n- I \t é b  c\nd\n"
+_CUT = re.compile(r"(?=[ \n,;])(?:(?<=[A-Za-z])|(?<=[)*])(?= ))")
+_PROBE = "It's a plan\n\n  of THE day \nF STP/NC (cut), 12* (so)  * x,y; 3 y;z a, b .z\n- I \t é b  c\nd\n"
 _LETTERS = frozenset(string.ascii_letters)
 # For each cache: how many pieces it keeps, and the most characters of one that it keeps.
 _WORDS = (100_000, 64)

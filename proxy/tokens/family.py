@@ -17,7 +17,7 @@ Variables = Mapping[str, JsonValue]
 # What a chat template raises for messages or variables that it will not render.
 REFUSALS = (TemplateError, TypeError, ValueError)
 
-# We use the first name of each. A template may know the thing by any.
+# The names that templates have for each thing. The first is the one that we use.
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 _EFFORT_SWITCHES = ("reasoning_effort", "reasoning_strength")
 _THINKING_FIELDS = ("reasoning_content", "thinking", "reasoning")

@@ -33,7 +33,7 @@ _KINDS: dict[str, list[type]] = {
 class Syntax:
     """One way of writing calls."""
 
-    # It shows that a reply tries to call a tool.
+    # A reply in which this is found is trying to call a tool.
     begins: re.Pattern[str]
     read: Reader
     # A call is a channel of its own, which would be taken for thinking, so the whole reply is read.
@@ -178,7 +178,7 @@ def answer_with_calls(syntaxes: Sequence[Syntax], reply: str, less_thinking: Cal
 
 
 def called_by_server(calls: Sequence[tuple[str, str]], text: str, tools: Sequence[Tool], *, is_whole: bool) -> Called:
-    """The same, for calls that a server has read. It may pass on broken JSON, and tools that were made up."""
+    """What a reply calls, where a server has parsed it. The server may pass on broken JSON, or made-up tools."""
     with suppress(ValueError):
         if is_whole and {name for name, _ in calls} <= {tool.name for tool in tools}:
             return Called(text, tuple((name, arguments_of(arguments or "{}")) for name, arguments in calls))

@@ -2,15 +2,14 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from proxy.calls import Message, Messages, Reply, ToolCall
 from proxy.errors import TemplateRefused
 from proxy.tokens.template import ChatTemplate
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(NamedTuple):
     """A prompt that is ready to be sampled from."""
 
     row: int

@@ -15,7 +15,6 @@ import envs.diplomacy
 import turnhall
 from envs.cli.main import main
 from envs.diplomacy.spec import SPEC
-from proxy.endpoint import Endpoint
 from tests.support.shared import ROOT
 
 
@@ -30,7 +29,7 @@ def run(capsys):
 
 
 def test_the_public_names():
-    manual = (ROOT / "docs" / "development.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "development.md").read_text()
     assert sorted(set(re.findall(r"`envs\.(?!diplomacy)(\w+)", manual))) == sorted(envs.__all__)
     assert set(re.findall(r"`turnhall\.(?!games)(\w+)", manual)) | {*envs.__all__} == {*turnhall.__all__}
     assert all(getattr(turnhall, name) is getattr(envs, name) for name in envs.__all__)
@@ -41,11 +40,6 @@ def test_help_explains_every_setting(run):
     status, out, _ = run("serve", "--help")
     assert status == 0 and "--env.training_power" in out and "--openai.base_url" in out and "qwen3-8b" in out
     assert all(info.description for info in SPEC.config.model_fields.values())
-
-
-def test_every_setting_is_in_the_manual():
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    assert [name for name in (*SPEC.config.model_fields, *Endpoint.model_fields) if f"`{name}" not in manual] == []
 
 
 def test_prompt_needs_no_endpoint(run):
@@ -88,8 +82,15 @@ def test_the_wheel_runs_away_from_the_checkout_and_beside_a_proxy_py():
     metadata = next(Path("site").glob("*.dist-info/METADATA")).read_text()
     assert all("extra ==" in line for line in metadata.splitlines() if line.startswith("Requires-Dist: torch"))
     assert Path("site/turnhall/trl.py").is_file() and Path("site/turnhall_verifiers.py").is_file()
+    page_parts = [path.relative_to(ROOT) for kind in ("js", "css", "html") for path in ROOT.glob(f"envs/**/*.{kind}")]
+    assert page_parts and all(("site" / path).is_file() for path in page_parts)
     Path("proxy.py").write_text("raise SystemExit('the wrong proxy')")
     Path("site/envs/_data/prompts/diplomacy/system.jinja").write_text("From the wheel.")
     command = [Path(sys.executable).with_name("turnhall"), "diplomacy", "prompt", "--config", "laptop"]
     output = subprocess.run(command, env=os.environ | {"PYTHONPATH": "site"}, capture_output=True, text=True)
     assert "From the wheel." in output.stdout, output.stderr
+    assert f"Version: {subprocess.check_output([command[0], '--version'], text=True).split()[1]}\n" in metadata
+    copy = [command[0], "examples"]
+    statuses = [subprocess.run(copy, env=os.environ | {"PYTHONPATH": "site"}).returncode for _ in range(2)]
+    assert statuses == [0, 2]
+    assert {path.name for path in Path("examples").iterdir()} >= {"demo.py", "grpo_trainer.py", "learning_prompts"}

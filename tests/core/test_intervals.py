@@ -84,3 +84,11 @@ def test_repeats_of_a_deal_pair_up_once_each_whichever_comes_first():
         == [first.score for first, _ in paired(twice, once)]
         == [0, 1, 2, 3]
     )
+
+
+def test_a_share_s_interval_stays_between_0_and_1():
+    shares = [{"invalid_share": share, "rejected_share": 1 - share} for share in (0.0, 0.0, 0.0, 0.1)]
+    samples = [sample(seed, 1).model_copy(update={"measures": each}) for seed, each in enumerate(shares)]
+    overall = results_of(samples)["all"]
+    assert overall["invalid_share_low"] == 0 and 0.1 < overall["invalid_share_high"] < 0.2
+    assert overall["rejected_share_high"] == 1

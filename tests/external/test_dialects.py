@@ -54,6 +54,20 @@ async def test_a_response_goes_on_by_its_id_just_as_by_its_items(client, holder)
     assert (streamed.output_text, streamed.output[-1].arguments) == ("Adding.", '{"a": 1}')
 
 
+@pytest.mark.parametrize(
+    ("choice", "in_chat"),
+    [
+        ("required", "required"),
+        ({"type": "function", "name": "add"}, {"type": "function", "function": {"name": "add"}}),
+        ({"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "add"}]}, "auto"),
+    ],
+)
+async def test_only_a_choice_of_one_function_forces_that_function(client, holder, choice, in_chat):
+    tools = [{"type": "function", "name": "add", "parameters": {}}]
+    await client.responses.create(model="m", input="Hello", tools=tools, tool_choice=choice)
+    assert holder.asked[0].constraints == {"tool_choice": in_chat}
+
+
 async def test_streamed_chat_has_the_calls_and_a_model_can_be_looked_up(client):
     async with client.chat.completions.stream(model="X", messages=HELLO) as stream:
         (choice,) = (await stream.get_final_completion()).choices
@@ -74,11 +88,15 @@ def says(*content):
         ("responses", {"input": "?", "previous_response_id": "resp_9"}, "resp_9"),
         ("responses", {"input": "?", "model": "overflows"}, OVERFLOW),
         ("responses", {"input": []}, "no message"),
+        ("responses", {"input": "?", "tool_choice": {"type": "function"}}, "needs a function's name"),
         ("messages", {"messages": says({"type": "image", "source": {}})}, "type image"),
         ("messages", {"messages": HELLO, "tools": [{"type": "bash_20250124", "name": "bash"}]}, "bash_20250124"),
         ("messages", {"messages": says({"type": "tool_result", "tool_use_id": "9"})}, "follows no call"),
         ("messages", {"messages": HELLO, "model": "overflows"}, "prompt is too long"),
         ("chat/completions", {"messages": says({"type": "input_audio"})}, "input_audio"),
+        ("chat/completions", {"messages": HELLO, "tools": [{"type": "function", "name": "add"}]}, "no `function`"),
+        ("responses", {"input": "?", "tools": [{"type": "function", "function": {"name": "add"}}]}, "no `name`"),
+        ("messages", {"messages": HELLO, "tools": [{"input_schema": {}}]}, "no `name`"),
     ],
 )
 async def test_bad_input_gets_its_dialect_s_own_400(client, route, body, cause):

@@ -12,11 +12,12 @@ import pytest
 from envs import SetupError
 from envs.cli.doctor import doctor
 from envs.cli.evaluate import evaluate
+from envs.cli.tournament import tournament
 from envs.external.spec import SPEC
 from envs.run.train.serve import serve
 from envs.viewer.pages import write_pages
 from tests.support.fake_endpoint import END_OF_TURN
-from tests.support.runs import groups, load, play, records, running, trained_spans, until, write_config
+from tests.support.runs import groups, is_running, load, play, records, running, trained_spans, until, write_config
 from tests.support.shared import ROOT
 
 
@@ -177,11 +178,6 @@ async def test_it_gets_its_own_folder_and_key_and_none_of_ours(fake, harness, mo
     assert [record.outcomes["player"].score for record in records()] == [1, 1]
 
 
-def is_running(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
-
-
 @pytest.mark.parametrize(
     ("ending", "reason"),
     [
@@ -314,6 +310,23 @@ async def test_no_harness_outlives_a_closed_terminal_a_second_signal_or_a_kill(p
     await until(lambda: not is_running(pid))
 
 
+async def test_nor_does_one_that_is_just_starting_when_the_run_is_killed(policy, harness):
+    config = write_config(policy.entry(), spec=SPEC, command=harness("time.sleep(600)"), group_size=8)
+    with subprocess.Popen([sys.executable, "-m", "envs.external", "process", "--config", config]) as process:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        while len(started := children.read_text().split()) < 3:  # With no pause, to come between two starts.
+            assert process.poll() is None
+        process.kill()
+    await until(lambda: not any(map(is_running, started)))
+
+
+async def test_a_script_that_cannot_be_run_is_refused_at_once(policy):
+    Path("saved_on_windows").write_bytes(b"#!/bin/sh\r\necho\r\n")
+    Path("saved_on_windows").chmod(0o755)
+    with pytest.raises(SetupError, match=r"cannot run .*saved_on_windows.*Check that it runs by hand"):
+        await run(policy, ["./saved_on_windows"])
+
+
 @pytest.mark.parametrize(
     ("ending", "content"), [("", ""), ("<|end|><|start|>assistant<|channel|>final<|message|>Go", "Go")]
 )
@@ -350,3 +363,12 @@ async def test_anthropic_s_variables_are_ours_only_where_the_config_asks(policy,
     """)
     await run(policy, command, anthropic=anthropic)
     assert [outcome.score for outcome in records()[0].outcomes.values()] == ([0, 9] if anthropic else [2, 0])
+
+
+async def test_models_are_rated_in_a_harness_s_seats(fake, harness):
+    command = harness("""score(**{s: int(say([], "Bid.", s)[-1]["content"]) for s in ("left", "right")})""")
+    models = {f"bids{n}": fake("openai", reply=lambda prompt, rng, n=n: str(n)).entry() for n in (1, 2)}
+    settings = {"seats": ["left", "right"], "training_seats": "left", "tournament_matches": 4}
+    assert await tournament(SPEC, load((), spec=SPEC, command=command, models=models, **settings).config) == 0
+    standings = json.loads(Path("tournaments/external/ratings.json").read_text())
+    assert standings["cross_play"]["bids2"] == {"bids1": {"ahead_share": 1, "matches": 4}}

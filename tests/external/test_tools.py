@@ -221,12 +221,16 @@ async def test_a_host_of_the_responses_api_likewise(fake, run):
         return web.json_response({"status": "completed", "output": [call if is_due else text]})
 
     rival.fault = answering
-    source = f"assert loop('rival', response_format={FORM})[-1]['content'] == 'Done.'; say([], 'Hi'); score()"
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "add"}}]}
+    limits = {"response_format": FORM, "tool_choice": {"type": "allowed_tools", "allowed_tools": allowed}}
+    source = f"assert loop('rival', **{limits})[-1]['content'] == 'Done.'; say([], 'Hi'); score()"
     await run(
         fake().entry(), source, models={"r": rival.entry(api="responses", server_type="openai")}, opponent_models="r"
     )
     assert [item.get("type") for item in bodies[-1]["input"]] == [None, "function_call", "function_call_output"]
     assert bodies[-1]["tools"][0]["name"] == "add" and bodies[-1]["text"]["format"]["schema"]["title"] == "ZqSchema"
+    unwrapped = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "add"}]}
+    assert bodies[-1]["tool_choice"] == unwrapped
 
 
 async def test_a_vllm_with_no_tool_parser_has_its_calls_read_from_its_text(fake, run):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs.papersseum.actions import Route
-from envs.papersseum.reader import MAX_LIST, MAX_QUOTE, MAX_REJECTIONS, read_route, write_route
+from envs.papersseum.reader import MAX_LIST, MAX_REJECTIONS, read_route, write_route
+from envs.papersseum.waypoints import MAX_QUOTE
 
 BOX = ((10, 20), (30, 40))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +56,30 @@ def test_a_worker_ends_with_a_parent_that_is_killed():
         "os.kill(os.getpid(), 9)"
     )
     assert (ended.returncode, ended.stdout, ended.stderr) == (-9, "0\n", "")
+
+
+OWNER_OF_A_BUSY_WORKER = """
+import asyncio
+from envs.papersseum.workers import WORKERS
+
+class Stuck:
+    def __reduce__(self):  # The worker runs this as it reads the job.
+        return exec, ("import os, time; print(os.getpid(), flush=True); time.sleep(600)",)
+
+asyncio.run(WORKERS.run(Stuck()))
+"""
+
+
+def test_a_worker_in_the_middle_of_a_job_ends_with_a_parent_that_is_killed():
+    with subprocess.Popen([sys.executable, "-c", OWNER_OF_A_BUSY_WORKER], stderr=subprocess.PIPE, cwd=ROOT) as owner:
+        worker = int(owner.stderr.readline())
+        owner.kill()
+        try:
+            # The worker shares the parent's stderr, which closes only once both have ended.
+            assert owner.communicate(timeout=60)[1] == b""
+        except subprocess.TimeoutExpired:
+            os.kill(worker, signal.SIGKILL)
+            raise
 
 
 def test_without_the_extra_help_works_and_playing_names_the_install_command():

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from envs.pokemon.damage import expected_damage
+from envs.pokemon.bots import expected_damage
 from envs.pokemon.spec import SPEC
 from tests.pokemon.battles import mon, say, staged
 

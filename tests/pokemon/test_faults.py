@@ -150,6 +150,13 @@ def test_first_use_installs_once_and_says_so(monkeypatch, caplog):
     assert caplog.text.count("First use: installing") == 1
 
 
+@pytest.mark.parametrize("command", ["serve", "process", "evaluate", "doctor"])
+def test_a_missing_endpoint_is_named_before_anything_is_installed(command):
+    environment = os.environ | {"TURNHALL_CACHE": "cache", "PATH": ""}
+    said = subprocess.run([sys.executable, "-m", "envs.pokemon", command], env=environment, capture_output=True).stderr
+    assert b"No endpoint is given for the policy" in said and not Path("cache").exists()
+
+
 def test_without_the_extra_the_fix_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "platformdirs", None)
     with pytest.raises(SetupError, match=r"pip install '\.\[pokemon\]'"):

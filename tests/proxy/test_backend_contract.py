@@ -1,7 +1,6 @@
 """One contract for every token backend: a real llama-server, the real local model, and the others' shapes."""
 
 import json
-from dataclasses import replace
 
 import pytest
 import torch
@@ -63,7 +62,7 @@ async def pool(request, fake, pool_of):
 
 
 async def sample(pool, request, **changes):
-    return (await pool.call(replace(request, **changes), Caller())).reply
+    return (await pool.call(request._replace(**changes), Caller())).reply
 
 
 async def test_the_contract(pool, request_):
@@ -109,7 +108,7 @@ async def test_a_misaligned_reply_is_sampled_again_and_never_patched(fake, pool_
     pool, faults = await pool_of(endpoint.entry()), ["misaligned", *(["abort"] if kind != "llamacpp" else [])]
     expected_retries = len(faults)
     endpoint.fault = lambda body: faults.pop() if faults else None
-    served = await pool.call(replace(request_, max_tokens=99), Caller())
+    served = await pool.call(request_._replace(max_tokens=99), Caller())
     assert (served.reply.ids, served.reply.logprobs) == (endpoint.samples[-1].ids, endpoint.samples[-1].logprobs)
     assert (served.retries, served.seed) == (expected_retries, request_.seed + 1)
 

@@ -74,6 +74,11 @@ async def test_the_newest_weights_are_loaded_and_named(pool_of, model):
     reply = (await pool.call(request, Caller())).reply
     assert reply.weight_versions == ("step-10",) and reply_gap(model, request, reply) < 1e-3
 
+    for adapter, version in [("step_9", "step-9"), ("base", "base")]:
+        pinned = await pool_of(LOCAL | {"weights_dir": "weights", "adapter": adapter})
+        older = (await pinned.call(request, Caller())).reply
+        assert older.weight_versions == (version,) and older.logprobs != reply.logprobs
+
     Path("weights/step-11.safetensors").write_bytes(b"half a file")
     assert (await pool.call(request, Caller())).reply.weight_versions == ("step-10",)
     save_file({"other.weight": torch.zeros(1)}, "weights/step-12.safetensors")

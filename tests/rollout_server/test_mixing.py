@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from envs.rollout_server.exchange import Exchange, Limits
 from envs.rollout_server.mixing import Claim, shares
 from envs.rollout_server.overview import overview
-from envs.rollout_server.refusal import Refusal
 from envs.rollout_server.roll_call import SILENCE_SECONDS
 from envs.rollout_server.store import Store
-from envs.rollout_server.wire import Environment, Trainer
+from envs.rollout_server.wire import Environment, Refusal, Trainer
 from envs.run.sinks.atropos.gate import Backlog, Gate
 from tests.rollout_server.posts import group, labels
 

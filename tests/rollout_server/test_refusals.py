@@ -128,6 +128,13 @@ def test_a_full_queue_takes_posts_again_once_a_batch_has_gone(started):
     assert send(server, "/scored_data", group(3))[0] == 200
 
 
+def test_a_huge_size_means_no_limit(started):
+    server = started(RolloutServer("--max-body-mb", 1e308, "--max-queue-mb", 1e308))
+    server.register_trainer(4)
+    server.post(group(1))
+    assert labels(server.batch()) == [1]
+
+
 def test_every_route_wants_the_token(started, monkeypatch):
     monkeypatch.setenv("TURNHALL_ROLLOUT_TOKEN", "s3cret\n")
     server = started(RolloutServer())

@@ -234,6 +234,12 @@ async def test_the_commands_that_read_an_evaluation():
     assert "pages holds no evaluation" in cli("compare", "eval", "pages").stderr
 
 
+async def test_a_wrong_key_is_not_also_taken_for_a_host_that_wants_text(fake, caplog):
+    with pytest.raises(SetupError, match="key was refused"):
+        await evaluated(fake("openai", model="hosted", key="right").entry(api_key="wrong"))
+    assert "chat text" not in caplog.text
+
+
 async def test_serve_evaluates_beside_training_and_says_which_steps_that_spanned(fake, rollout, caplog):
     policy, rival = fake(), fake("openai")
     rollout.register_trainer(batch_size=4)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from envs import SetupError
-from envs.run.evaluate.evaluation import VOIDS_TO_STOP
+from envs.run.evaluate.scheduled_matches import VOIDS_TO_STOP
 from envs.run.train.pause import DROPS_TO_PAUSE
 from tests.proxy.test_routing import call
 from tests.run.test_evaluate import evaluated

@@ -46,6 +46,13 @@ async def test_ten_year_games_arrive_with_every_decision_trained_once_and_no_row
     print(f"{len(played)} matches, {len(spans)} decisions, {len(received)} groups, longest row {longest}")
 
 
+async def test_the_first_status_blames_nothing(fake, rollout, caplog):
+    rollout.register_trainer(batch_size=4)
+    async with serving(fake(), rollout):
+        await until(lambda: "held back by" in caplog.text)
+    assert caplog.text.split("held back by ")[1].startswith("-")
+
+
 async def test_it_waits_for_the_trainer_and_then_keeps_within_the_bound(fake, either, caplog):
     policy = fake()
     async with serving(policy, either, max_batches_offpolicy=2, max_token_length=2048):

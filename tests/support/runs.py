@@ -115,3 +115,9 @@ async def running(command):
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
+
+
+def is_running(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False

@@ -119,7 +119,7 @@ def test_each_kind_of_order_has_its_line_and_failures_are_marked():
     assert (marks(board, "F"), marks(board, "dislodged")) == (["NTH", "SPA/SC"], ["BUR"])
     assert len(marks(board, "cross")) == 3
     assert [(deed.text, deed.remark, deed.failed) for deed in picture.deeds["RUSSIA"]] == [
-        ("A WAR - SIL", "bounced", True)
+        ("A WAR - SIL", "bounced by Germany's A MUN", True)
     ]
     assert picture.caption == "Spring 1901, movement"
 
@@ -161,3 +161,50 @@ def test_every_order_of_crowded_play_gets_a_line():
 def test_importing_the_drawing_reads_no_map():
     code = "from envs.diplomacy.drawing import geography as g; print(g.borders.cache_info().misses)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "0\n"
+
+
+@pytest.mark.parametrize(
+    ("orders", "remark"),
+    [
+        ({"FRANCE": "A PAR - BUR", "GERMANY": "A BUR H"}, "bounced by Germany's A BUR"),
+        ({"FRANCE": "A PAR - BUR", "GERMANY": "A BUR - PAR"}, "bounced by Germany's A BUR"),
+        ({"FRANCE": "A PAR - BUR", "GERMANY": "A BUR - RUH, A MUN - BUR"}, "bounced by Germany's A MUN"),
+        (
+            {"FRANCE": "A PAR - BUR", "GERMANY": "A MUN - BUR", "ITALY": "A MAR - BUR"},
+            "bounced by Germany's A MUN and Italy's A MAR",
+        ),
+        (
+            {"FRANCE": "A PAR - BUR", "GERMANY": "A MUN - BUR, A RUH S A MUN - BUR", "ITALY": "A MAR - BUR"},
+            "bounced by Germany's A MUN",
+        ),
+        (
+            {"FRANCE": "A PAR - BUR, A PIC S A PAR - BUR", "GERMANY": "A BUR H, A RUH S A BUR", "ITALY": "A MAR - BUR"},
+            "bounced by Germany's A BUR",
+        ),
+        ({"FRANCE": "A PAR - BUR, A PIC S A PAR - BUR, A BUR H"}, "bounced by France's A BUR"),
+        (
+            {"FRANCE": "A PAR - BUR", "GERMANY": "A BUR - PAR, A PIC S A BUR - PAR"},
+            "bounced by Germany's A BUR; dislodged by Germany's A BUR",
+        ),
+        (
+            {"FRANCE": "A PAR S A MAR - BUR, A MAR - BUR", "GERMANY": "A BUR - PAR", "ENGLAND": "A PIC - PAR"},
+            "cut by England's A PIC",
+        ),
+        ({"FRANCE": "A PAR S A MAR - BUR", "ITALY": "A MAR - SPA"}, "void: the order was A MAR - SPA"),
+    ],
+)
+def test_a_failed_order_names_the_units_that_made_it_fail(orders, remark):
+    _, picture = drawn(*ordered(**orders))
+    assert [deed.remark for deed in picture.deeds["FRANCE"] if deed.text.startswith("A PAR")] == [remark]
+
+
+def test_a_centre_that_changes_hands_is_named_with_both_powers():
+    autumn = set_up("F1901M", {"FRANCE": ["PAR"], "GERMANY": ["MUN"]}, FRANCE="A BUR, A SPA")
+    _, picture = drawn(autumn, {"FRANCE": ["A BUR - MUN"]})
+    assert picture.events == ["France takes Munich (from Germany) and Spain", "Germany is out"]
+
+
+def test_a_round_of_press_and_a_position_in_play_are_captioned_as_such():
+    opening = frame(set_up(FRANCE="A PAR"))
+    assert DRAWING.draw(opening, opening | {"press": []}).caption == "Spring 1901, press"
+    assert DRAWING.draw(opening, None).caption == "Spring 1901"

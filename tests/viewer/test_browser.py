@@ -2,37 +2,31 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from envs.core.drawing import Deed, Picture
-from envs.core.record import End, Move, Review, Start, Step
+from envs.core.record import End, Move, Outcome, Review, Start, Step
 from envs.core.recorder import Recorder
 from envs.core.replies import Rejection
 from envs.diplomacy.drawing import DRAWING
+from envs.diplomacy.rules.board import POWERS
 from envs.viewer.pages import write_pages
+from envs.viewer.text_view import TextView
 from tests.diplomacy.set_ups import set_up
-from tests.support.servers import program
+from tests.support.screen import boxes, browser  # noqa: F401 - a fixture
 from tests.viewer.evaluations import RESULTS, write_metrics
 from tests.viewer.made_records import Match, call, set_up_match
 from turnhall import Arena
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 MARKUP = '</script></title><!-- <em id="parsed">\'&amp;</em> {{ 7 * 7 }}'
 
 
-# Playwright runs an event loop in this thread, so it must be gone before another module's tests start.
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-
-
 @pytest.fixture
-def visit(browser):
+def visit(browser):  # noqa: F811 - the fixture
     """Writes pages and opens the first. No page may log an error, or ask for anything but a page."""
     page, complaints = browser.new_page(viewport={"width": 1440, "height": 860}, offline=True), []
     page.on("pageerror", lambda error: complaints.append(error))
@@ -89,27 +83,27 @@ def test_a_seat_s_prompt_reply_faults_and_score_stand_beside_the_board(visit):
     match.add(call("S1905M", prompt="Spring orders?", reply="A PAR - MOS", reasoning="Go east.", finish="length"))
     match.order({"FRANCE": [], "GERMANY": ["A MUN - BUR"]}, rejected=[Rejection("A PAR - MOS", "too far")])
     match.finish(FRANCE=4)
-    Match("logs/m1.jsonl").bots(1).finish(FRANCE=7)
     page = visit("logs")
     page.get_by_role("link", name="m0").click()
     for text in ("Spring orders?", "Go east.", "cut off", "A PAR H default", "A PAR - MOS too far"):
         expect(page.locator("#decision")).to_contain_text(text, use_inner_text=True, ignore_case=True)
-    expect(page.locator("#score td")).to_have_text(["centers", "4", "invalid", "-1", "total", "3"])
-    expect(page.locator("#cohort .own td")).to_have_text(["m0", "2", "3.00", "-1.00"])
     page.keyboard.press("ArrowDown")
     expect(page.locator("#action")).to_contain_text("A MUN - BUR")
     expect(page.locator(".prompt")).to_have_count(0)
     page.get_by_role("tab", name="TURKEY").click()
     expect(page.locator("#action")).to_contain_text("No action")
     page.get_by_role("tab", name="FRANCE").click()
-    page.get_by_role("link", name="m1").click()
-    expect(page.locator("#cohort .own td")).to_have_text(["m1", "1", "7.00", "+1.00"])
+    page.locator("#result").click()
+    expect(page.locator("#score td")).to_have_text(["centers", "4", "invalid", "-1", "total", "3"])
 
 
 def test_a_round_of_press_shows_its_messages(visit):
     match = Match("m0.jsonl").press(1, ("FRANCE", "ENGLAND", "Channel?"), ("ITALY", "ALL", "Peace.")).press(2).bots(1)
     page = visit(match.path)
     expect(page.locator(".message")).to_have_text(["FRANCE → ENGLANDChannel?", "ITALY → ALLPeace."])
+    page.get_by_role("tab", name="ITALY").click()
+    expect(page.locator(".message:visible")).to_have_text(["ITALY → ALLPeace."])
+    expect(page.locator("#press summary")).to_have_text("1 that ITALY cannot see")
     expect(page.locator(".board .order")).to_have_count(0)
     page.keyboard.press("ArrowRight")
     expect(page.locator("#press")).to_contain_text("Nobody wrote")
@@ -146,7 +140,8 @@ def test_the_index_charts_an_evaluation_and_lists_unscored_matches_apart(visit):
     score = page.locator("figure").first
     expect(score.locator(".value")).to_have_text(["2.00", "-1.00", "–"])
     expect(score.locator(".ends span")).to_have_text(["-1", "3"])
-    axis, span = score.locator(".axis").first.bounding_box(), score.locator(".span").bounding_box()
+    expect(page.locator("#to-matches")).to_have_attribute("href", "#finished")
+    axis, span = boxes(page, "figure .axis")[0], boxes(page, "figure .span")[0]
     assert [span["x"] - axis["x"], span["width"]] == pytest.approx([axis["width"] / 2] * 2, abs=2)
 
 
@@ -244,3 +239,153 @@ def test_tools_their_calls_and_their_results_are_shown_as_text(visit):
     page = visit(Match("m0.jsonl").add(with_tools).bots(1).finish().path)
     expect(page.locator(".calls")).to_contain_text('add({"a":"</script>')
     expect(page.locator(".prompt summary")).to_have_text(["tools", "1. assistant", "2. tool add"])
+
+
+def cohort_of_eight():
+    """Eight matches, of which the first is the worst, the last plays as that does, and the rest part from it."""
+    openings = ["BUR", "PIC", "GAS", "PIC", "GAS", "PIC", "BUR", "BUR"]
+    for number, opening in enumerate(openings):
+        match = Match(f"logs/20260101-120000-abcd-c000000-m{number}.jsonl")
+        match.add(call("S1901M", reply="A long reply.\n" * 60)).order({"FRANCE": [f"A PAR - {opening}", "F BRE H"]})
+        match.order({"FRANCE": ["A MAR - SPA" if number == 6 else "A MAR H"]}).finish(FRANCE=number)
+    return "logs"
+
+
+def test_a_cohort_shows_where_each_match_first_differs_with_the_actions_side_by_side(visit):
+    page = visit(cohort_of_eight())
+    page.get_by_role("link", name="m0").click()
+    expect(page.locator(".parting .choice b")).to_have_text(["this match", "m5", "m4", "m3", "m2", "m1"])
+    expect(page.locator(".choice mark")).to_have_text([f"A PAR - {to}" for to in ("BUR", *("PIC", "GAS") * 2, "PIC")])
+    page.get_by_role("tab", name="Cohort: 8 of 8, advantage -1.53").click()
+    differing = ["played alike", "F1901M", *["S1901M"] * 5, "this match"]
+    expect(page.locator("#cohort td:last-child")).to_have_text(differing)
+    _, other = page.locator(".parting").last.locator(".choice").all()
+    assert len({box["y"] for box in boxes(page, ".parting .choice")[-2:]}) == 1
+    expect(other).to_have_text("m6 +1.09A MAR - SPA")
+    other.get_by_role("link").click()
+    expect(page.locator("#turn")).to_contain_text("F1901M")
+    expect(page.locator("#action")).to_contain_text("A MAR - SPA")
+
+
+def test_matches_that_first_differ_in_talk_also_show_where_their_moves_do(visit):
+    for number, (words, opening) in enumerate([("Peace.", "BUR"), ("War.", "PIC"), ("Maybe.", "BUR")]):
+        match = Match(f"logs/m{number}.jsonl")
+        for name in ("S1901M press 1", "S1901M press 2"):
+            said = Move(action=f"ALL: {words}", parts=1, faults=0, rejected=(), talk=True)
+            moves = {"FRANCE": said, "ITALY": Move(action="", parts=0, faults=0, rejected=())}
+            match.add(Step(turn=name, moves=moves, frame=match.record.start.frame | {"press": []}))
+        match.order({"FRANCE": [f"A PAR - {opening}"]}).finish(FRANCE=-number)
+    page = visit("logs/m0.jsonl", "#view=cohort")
+    differing = ["this match", "S1901M press 1, moves S1901M", "S1901M press 1"]
+    expect(page.locator("#cohort td:last-child")).to_have_text(differing)
+    expect(page.locator(".parting h2")).to_contain_text(["Where they first differ", "Where their moves first differ"])
+    expect(page.locator(".parting").last.locator("mark")).to_have_text(["A PAR - BUR", "A PAR - PIC"])
+
+
+def test_a_link_to_a_step_that_the_match_lacks_says_so(visit):
+    page = visit(Match("m0.jsonl").bots(1).finish().path, "#turn=F1905R")
+    expect(page.locator("#notice")).to_have_text("This match has no step F1905R, so this is its first.")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#notice")).to_be_hidden()
+
+
+def test_a_link_followed_just_after_a_step_is_not_undone(visit):
+    page = visit(Match("m0.jsonl").bots(2).finish().path)
+    expect(page.locator("#turn")).to_contain_text("S1901M")
+    page.evaluate("""() => {
+        let remember;
+        window.setTimeout = (later) => { remember = later; };
+        document.getElementById("forward").click();
+        location.hash = "turn=end";
+        remember();
+    }""")
+    expect(page.locator("#turn")).to_have_text("end · 3/3")
+
+
+def test_any_game_ends_with_its_winner_and_standings_by_score_whatever_its_chart_shows(visit):
+    outcomes = {
+        seat: Outcome(score=score, parts={"land": score}, won=score > 0, stats={}, invalid_share=0)
+        for seat, score in {"north": -0.001, "south": 2}.items()
+    }
+
+    class Land(TextView):
+        def series(self, frame):
+            return {"Land": {"north": 9, "south": 1}}
+
+    path = Path(other_game("logs/m0.jsonl", [{}, {}]))
+    path.write_text(path.read_text() + End(status="finished", outcomes=outcomes).model_dump_json())
+    page = visit("logs", game="cards", drawing=Land())
+    expect(page.locator("#finished b")).to_have_text("0.00")
+    page.get_by_role("link", name="m0").click()
+    expect(page.locator("#seats b")).to_have_text(["9 ★", "1"])
+    page.get_by_role("button", name="south (bot) won").click()
+    expect(page.locator("#ending td")).to_have_text(["1", "south won", "bot", "2.00", "2", "north", "bot", "0.00"])
+    expect(page.locator("#seats b")).to_have_text(["0.00 ★", "2.00"])
+
+
+def test_the_prompt_of_a_grown_row_has_its_earlier_turns(visit):
+    match = Match("m0.jsonl")
+    for number, row in enumerate([0, 0, 1]):
+        messages = [{"role": "system", "content": "Rules."}, {"role": "user", "content": f"Ask {number}."}]
+        asked = call(match.position.name, reply=f"Reply {number}.")
+        match.add(asked.model_copy(update={"messages": messages, "row": row, "prompt_tokens": 50})).bots(1)
+    page = visit(match.path, "#turn=F1901M")
+    expect(page.locator(".prompt h2")).to_have_text("Prompt 50 tokens, with the earlier turns")
+    page.get_by_text("1 earlier turn of this row").click()
+    expect(page.locator(".prompt pre:visible")).to_have_text(["Rules.", "Ask 0.", "Reply 0.", "Ask 1."])
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".prompt pre")).to_have_text(["Rules.", "Ask 2."])
+
+
+def test_a_person_s_match_shows_the_models_replies_beside_the_person_s_orders(visit):
+    match = Match(
+        "m0.jsonl", players=dict.fromkeys(POWERS, "dumbbot") | {"FRANCE": "person", "ITALY": "qwen"}, lineup=""
+    )
+    match.add(call("S1901M", "ITALY", reply="A VEN - PIE", reasoning="Go west.").model_copy(update={"model": "qwen"}))
+    page = visit(match.order({"FRANCE": ["A MAR - PIE"], "ITALY": ["A VEN - PIE"]}).finish().path)
+    expect(page.locator("#who")).to_have_text("person as FRANCE against dumbbot, qwen")
+    expect(page.locator("#action")).to_contain_text("A MAR - PIE bounced by Italy's A VEN")
+    expect(page.locator("#decision h2")).to_have_text(["FRANCE person", "Reply of ITALY qwen"])
+    expect(page.locator("#decision pre:visible")).to_have_text(["Go west.", "A VEN - PIE"])
+
+
+SCROLLERS = """[...document.querySelectorAll("body *")]
+    .filter((each) => getComputedStyle(each).overflowY === "auto" && each.scrollHeight > each.clientHeight + 1)
+    .map((each) => each.tagName)"""
+
+
+def test_a_laptop_has_one_tall_scroller_and_shows_all_of_a_cohort_of_eight(visit):
+    page = visit(cohort_of_eight())
+    page.set_viewport_size({"width": 1366, "height": 657})
+    page.get_by_role("link", name="m0").click()
+    expect(page.locator(".board")).to_be_in_viewport(ratio=1)
+    assert page.evaluate(SCROLLERS) == ["ASIDE"]
+    assert boxes(page, "aside")[0]["height"] - boxes(page, "#controls")[0]["height"] > 480
+    page.get_by_role("tab", name="Cohort").click()
+    expect(page.locator("#cohort tr.own")).to_be_in_viewport(ratio=1)
+
+
+def test_a_phone_scrolls_only_down_and_cuts_no_name(visit):
+    page = visit(cohort_of_eight())
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert all(cell["height"] < 25 for cell in boxes(page, "#finished tr:last-child td"))
+    page.get_by_role("link", name="m0").click()
+    for tab in ("This step", "Cohort"):
+        page.get_by_role("tab", name=tab).click()
+        assert (page.evaluate("document.documentElement.scrollWidth"), page.evaluate(SCROLLERS)) == (390, [])
+    for name in page.locator(".when, #seats span, #cohort td").all():
+        assert name.evaluate("each => each.scrollWidth <= each.clientWidth && each.clientHeight < 30")
+
+
+@pytest.mark.parametrize("width", [390, 1366])
+def test_a_chart_s_labels_stay_apart_with_press(visit, width):
+    match = Match("m0.jsonl")
+    for _ in range(8):
+        match.press(1).press(2).bots(1)
+    page = visit(match.path)
+    page.set_viewport_size({"width": width, "height": 657})
+    page.reload()
+    expect(page.locator(".chart .step").first).to_have_text("S1901M")
+    labels = boxes(page, ".chart .step")
+    assert len(labels) > 2 and all(one["right"] < other["left"] for one, other in pairwise(labels))

@@ -1,4 +1,4 @@
-"""A Ray of two hosts, for use inside the sandbox. All its CPUs are on the far one, which cannot see our files."""
+"""A Ray of two hosts, for use inside the sandbox. The far one has two CPUs, and cannot see our files."""
 
 import os
 import subprocess
@@ -34,8 +34,8 @@ def _wait_for(text, node, log):
 
 
 @contextmanager
-def two_hosts(hidden):
-    """`hidden` is a folder that is empty on the far host."""
+def two_hosts(hidden, head_cpus=0):
+    """Gives the head's process and the far node's. `hidden` is a folder that is empty on the far host."""
     subprocess.run([_RAY, "get-auth-token", "--generate"], check=True, capture_output=True)
     logs = [Path.home() / f"{name}.log" for name in ("near", "far")]
     script = 'mount -t tmpfs none "$0" && echo apart && read wired && exec "$@"'
@@ -55,13 +55,22 @@ def two_hosts(hidden):
         for enter, name, address in (([], "near", NEAR), (["nsenter", "--net", f"--target={far.pid}"], "far", FAR)):
             steps = f"address add {address}/24 dev {name}\nlink set {name} up\nlink set lo up\n"
             subprocess.run([*enter, "ip", "-batch", "-"], input=steps, text=True, check=True)
-        head = [_RAY, *_START, "--head", f"--node-ip-address={NEAR}", "--num-cpus=0", "--include-dashboard=false"]
+        # The link goes when the far host dies, and must not take the head's address with it.
+        subprocess.run(["ip", "address", "replace", f"{NEAR}/32", "dev", "lo"], check=True)
+        head = [
+            _RAY,
+            *_START,
+            "--head",
+            f"--node-ip-address={NEAR}",
+            f"--num-cpus={head_cpus}",
+            "--include-dashboard=false",
+        ]
         nodes.append(_node(head, logs[0]))
         _wait_for("Ray runtime started", nodes[1], logs[0])
         far.stdin.write(b"\n")
         far.stdin.flush()
         _wait_for("Ray runtime started", far, logs[1])
-        yield
+        yield nodes[1], far
     finally:
         for node in nodes:
             node.kill()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.library.support import QUIET, all_rows, sampled_spans, silent
-from tests.support.runs import groups, records, trained_spans, until, write_config
+from tests.support.runs import groups, is_running, records, trained_spans, until, write_config
 from tests.workers.support import only_in_the_sandbox, started
 from turnhall import Arena, SetupError
 
@@ -48,6 +48,46 @@ async def test_it_listens_on_loopback_alone_and_winds_down_when_its_terminal_clo
     unfinished = {record.setup.cohort for record in records() if not record.finished}
     whole = Counter(record.setup.cohort for record in records() if record.setup.cohort not in unfinished)
     assert len({example["match_id"] for example in groups()}) == 4 * sum(count == 4 for count in whole.values())
+    await until(lambda: not ray_processes())
+
+
+async def test_a_tournament_on_workers_has_the_ratings_of_one_without(fake):
+    write_config([], models={"m": fake("openai").entry()}, entrants=["m", "dumbbot", "random"], tournament_matches=7)
+    for workers in ("0", "1"):
+        flags = ["--config", "config.yaml", "--env.workers", workers, "--env.data_dir_to_save_evals", workers]
+        with started([TURNHALL, "diplomacy", "tournament", *flags]) as run:
+            run.finish()
+    assert Path("1/ratings.json").read_text() == Path("0/ratings.json").read_text()
+    await until(lambda: not ray_processes())
+
+
+def descendants(pid):
+    children = [int(n) for path in Path(f"/proc/{pid}/task").glob("*/children") for n in path.read_text().split()]
+    return [each for child in children for each in (child, *descendants(child))]
+
+
+def has_started(record):
+    return '"kind":"start"' in record.read_text()
+
+
+@pytest.mark.parametrize("game", ["external", "pokemon", "papersseum"])
+async def test_no_harness_or_engine_outlives_its_worker(fake, game):
+    policy = fake()
+    Path("harness.py").write_text("import pathlib, time\npathlib.Path('begun').touch()\ntime.sleep(3600)")
+    env = {"command": [sys.executable, "harness.py"]} if game == "external" else {"opponent_models": "random"}
+    Path("config.yaml").write_text(json.dumps({"env": env | {"use_wandb": False}, "openai": policy.entry()}))
+    with started([TURNHALL, game, "process", "--config", "config.yaml", "--env.workers", 1]) as run:
+        await until(lambda: run.alive() and "Worker 1 is process" in run.output)
+        policy.delay = lambda: 600 * any(Path("game_logs").glob("*.jsonl"))
+        await until(
+            lambda: run.alive() and (any(Path().rglob("begun")) or any(map(has_started, Path().glob("game_logs/*"))))
+        )
+        theirs = descendants(run.worker(1))
+        run.kill_worker(1)
+        assert theirs
+        await until(lambda: run.alive() and not any(map(is_running, theirs)))
+        run.process.terminate()
+        run.finish()
     await until(lambda: not ray_processes())
 
 

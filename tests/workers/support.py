@@ -30,8 +30,11 @@ class Command:
         assert "Traceback" not in self.output
         return self.output
 
+    def worker(self, number):
+        return int(re.findall(rf"Worker {number} is process (\d+)", self.output)[-1])
+
     def kill_worker(self, number):
-        os.kill(int(re.findall(rf"Worker {number} is process (\d+)", self.output)[-1]), signal.SIGKILL)
+        os.kill(self.worker(number), signal.SIGKILL)
 
 
 @contextmanager

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 from envs import SetupError
 from envs.run.play.ray.game_bundle import GameBundle
+from envs.run.play.ray.grant import Grant
 from envs.run.play.ray.worker_pools import Allowance, share_of
 from proxy.endpoint import Endpoint
 from proxy.errors import CapReached
+from proxy.routing.budget import Budget
 from tests.support.runs import load, play
 
 
@@ -38,6 +40,16 @@ async def test_a_call_waits_for_more_allowance_until_the_money_is_spent():
     allowance.renew(2, spent_out=True)
     with pytest.raises(CapReached):
         await allowance.admit()
+
+
+def test_money_that_a_worker_may_yet_spend_goes_to_no_other():
+    budget, (slow, quick) = Budget(cap=8), (grants := [Grant(), Grant()])
+    assert [grant.renew(budget, grants) for grant in grants] == [4, 4]
+    quick.note(budget, spent=4, heard=4)
+    assert slow.renew(budget, grants) == 2
+    assert quick.renew(budget, grants) == 4, "the slow one has not heard, and may have spent its 4"
+    slow.note(budget, spent=0, heard=2)
+    assert quick.renew(budget, grants) == 6
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,8 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from envs.cli.doctor.findings import Finding, Verdict, as_table
-from envs.cli.doctor.forecast import forecast
+from envs.cli.doctor.forecast import forecast, trial_match
 from envs.cli.doctor.replica_exam import NOT_MADE, ReplicaExam
-from envs.cli.doctor.trial_match import trial_match
 from envs.cli.tables import stdout_console
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig, for_game

@@ -2,14 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from envs.core.config.parts import POLICY, split_names
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.search_bot import quick_bots
 from envs.core.spec import GameSpec
+from proxy.checkpoints import BASE, step_of
 from proxy.errors import SetupError
+
+# Among entrants or checkpoints, it stands for the base model and every checkpoint of the policy's.
+EVERY_CHECKPOINT = "step_N"
 
 _INLINE_MODEL = re.compile(r"(\w+):(.+?)@((?:https?://|\$)[^#]*)(?:#(.*))?", re.DOTALL)
 
@@ -33,10 +37,14 @@ def spelled(word: str, known: Iterable[str], setting: str, noun: str) -> str:
     return found
 
 
-def tidy_lineups(env: dict[str, Any], models: dict[str, Any]) -> None:
-    """Spell out the short ways of giving line-ups, and move each openai:MODEL@URL#KEY in them to `models`."""
-    if "opponent_models" in env:
-        env["opponent_models"] = _name_inline_models(env["opponent_models"], models)
+def tidy_lineups(env: dict[str, Any], models: dict[str, Any], own_settings: Container[str]) -> None:
+    """Spell out the short ways of giving line-ups, and move each openai:MODEL@URL#KEY in them to `models`.
+
+    Among a game's `own_settings`, a name such as `entrants` may mean something else.
+    """
+    for setting in ("opponent_models", "entrants", "checkpoints"):
+        if setting in env and setting not in own_settings:
+            env[setting] = _name_inline_models(env[setting], models)
     if isinstance(named := env.get("eval_opponents"), dict):
         env["eval_opponents"] = {name: _name_inline_models(lineup, models) for name, lineup in named.items()}
     elif isinstance(named := split_names(named), list):
@@ -81,6 +89,17 @@ def resolve_names(spec: GameSpec[Any], config: Config[EnvConfig], callables: Seq
         players = [*(bot for bot in spec.bots if bot not in models), *config.models, *callables, POLICY]
         return tuple(spelled(name, players, setting, "bot or model") for name in names)
 
+    def with_checkpoints(names: tuple[str, ...] | None, setting: str) -> tuple[str, ...] | None:
+        """As `lineup`, for a list that may also name checkpoints of the policy's."""
+        taken = {name.lower() for name in (*spec.bots, *config.models)}
+        words = {word.lower(): word for word in (BASE, EVERY_CHECKPOINT)}
+
+        def one(name: str) -> str:
+            is_checkpoint = name.lower() not in taken and (name.lower() in words or step_of(name) is not None)
+            return words.get(name.lower(), name) if is_checkpoint else lineup((name,), setting)[0]
+
+        return names and tuple(one(name.strip()) for name in names)
+
     seats = [
         spelled(name, [*spec.seats_in(env), "all", "rotate"], "env.training_seats", spec.seat_noun)
         for name in env.training_seats
@@ -93,6 +112,8 @@ def resolve_names(spec: GameSpec[Any], config: Config[EnvConfig], callables: Seq
         "opponent_models": env.opponent_models and lineup(env.opponent_models, "env.opponent_models"),
         "eval_opponents": env.eval_opponents
         and {name: lineup(names, f"env.eval_opponents.{name}") for name, names in env.eval_opponents.items()},
+        "entrants": with_checkpoints(env.entrants, "env.entrants"),
+        "checkpoints": with_checkpoints(env.checkpoints, "env.checkpoints"),
     }
     if env.opponent_pool:
         pool = [e.model_copy(update={"opponents": lineup(e.opponents, "env.opponent_pool")}) for e in env.opponent_pool]

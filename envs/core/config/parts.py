@@ -154,7 +154,7 @@ class ImitationSettings(Settings):
 
 
 class EvalSettings(Settings):
-    """The settings for evaluation, and the spending cap."""
+    """The settings for evaluations and tournaments, and the spending cap."""
 
     eval_opponents: dict[str, Annotated[Names, Field(min_length=1)]] | None = Field(None, min_length=1)
     """Line-ups by name. Unset: opponent_models as it stood at start-up, or else the game's default bot."""
@@ -163,13 +163,23 @@ class EvalSettings(Settings):
     move_quality: bool = False
     """Report the value that the policy's decisions give away against the game's expert bot, and its worst decisions."""
     max_eval_workers: int = Field(16, ge=1)
-    """The most evaluation matches in play."""
+    """The most matches of an evaluation or a tournament in play."""
     steps_per_eval: int = 20
     """serve evaluates at every so many trainer steps; 0 for never."""
     data_dir_to_save_evals: UserPath | None = None
-    """The folder of an evaluation. For evaluate the default is evals/<game>; serve saves only if it is set."""
+    """The folder for results. Unset: evals/<game>, tournaments/<game> or checkpoints/<game>; serve then saves none."""
     checkpoint_step: int | None = Field(None, ge=0)
     """Which checkpoint is evaluated: its place on W&B's curve, and part of what a folder may be resumed with."""
+    checkpoints: Names | None = Field(None, min_length=1)
+    """What the `checkpoints` command evaluates, in order: models, bots, `base`, or the policy's checkpoints, such as
+    step_100. Unset: `step_N`, which stands for `base` and every checkpoint."""
+    entrants: Names | None = Field(None, min_length=1)
+    """Who plays in a tournament: bots, models and checkpoints, named as under `checkpoints`. Unset: the policy if it
+    has an endpoint, every entry of `models`, and the game's bots that do not search."""
+    tournament_matches: int = Field(20, ge=1, le=100_000)
+    """The fewest matches that each entrant plays. They come in whole rotations of the seats."""
+    rating_anchor: str | None = None
+    """The entrant whose rating is 1000. Unset: the first of the game's bots that is among them."""
     max_cost: float | None = Field(None, ge=0)
     """No new call starts once this much is spent, by the prices in the models' entries."""
 
@@ -190,7 +200,7 @@ class TrainingSettings(Settings):
     inference_weight: float = 1.0
     """This environment's weight at the rollout server. Ours shares each batch out by it."""
     max_num_workers: int = Field(-1, ge=-1)
-    """The most cohorts in play. -1: enough to fill the policy's slots twice."""
+    """The most cohorts in play. -1: enough to fill the policy's slots twice, or 16 where it is a bot."""
     max_num_workers_per_node: int | None = Field(None, ge=1)
     """Where max_num_workers is -1: the most cohorts in play for each replica of the policy."""
     ensure_scores_are_not_same: bool = True
@@ -198,7 +208,8 @@ class TrainingSettings(Settings):
     include_messages: bool = False
     """Put each row's chat messages in its group. For process the default is true."""
     endpoint_patience: float = Field(900, ge=0)
-    """Seconds that a match waits while every replica of a model is down, before it becomes void."""
+    """Seconds that a match waits while every replica of a model is down, before it becomes void.
+    It is also how long `process` stays paused."""
     doctor_timeout: float = Field(45, gt=0)
     """Seconds that `doctor` gives the models to answer all its checks."""
 

@@ -66,7 +66,7 @@ class ConfigSource:
         for name, value in self.flags.items():
             self._apply_flag(raw, name, value)
         raw = as_meant(raw, schema)
-        tidy_lineups(raw["env"], raw["models"])
+        tidy_lineups(raw["env"], raw["models"], self.spec.own_settings)
         raw["models"] = {name: _entries(entry, f"models.{name}") for name, entry in raw["models"].items()}
         notices = _drop_unused(raw, setting_names(self.spec.config))
         typed = _fill_in_variables(raw, self.spec.config)

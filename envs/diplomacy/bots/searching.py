@@ -1,4 +1,4 @@
-"""The way into the search. It imports that only when it is called, so that the game needs no extra."""
+"""The game's calls into search/. Each imports it when called, so that the game itself needs no `search` extra."""
 
 import random
 from collections.abc import Iterable, Mapping
@@ -14,6 +14,7 @@ from envs.diplomacy.view import View
 
 if TYPE_CHECKING:
     from envs.diplomacy.search.bargaining import Bargainer
+    from envs.diplomacy.search.bot import Situation
 
 TIERS = ("search1", "search2", "search3")
 
@@ -34,16 +35,19 @@ def press_for(tier: str, view: View, rng: random.Random) -> Press:
     return Press(tuple((recipient, text) for recipient, text, _ in said), proposals=proposals)
 
 
-def _bargainer(tier: str, view: View) -> "Bargainer":
-    """One that is silent heeds no deal."""
-    from envs.diplomacy.search.bargaining import TEMPERAMENTS, Bargainer
-    from envs.diplomacy.search.bot import EFFORTS, Situation
+def _situation(view: View) -> "Situation":
+    from envs.diplomacy.search.bot import Situation
 
-    situation, ledger = (
-        Situation(view.position, view.past, view.last_year),
-        view.ledger if view.temperament else Ledger(),
-    )
-    return Bargainer(situation, view.power, ledger, EFFORTS[tier], TEMPERAMENTS[view.temperament or "faithful"])
+    return Situation(view.position, view.past, view.last_year)
+
+
+def _bargainer(tier: str, view: View) -> "Bargainer":
+    """The bot for one decision. One with no temperament (`bot_press: silent`) ignores every deal."""
+    from envs.diplomacy.search.bargaining import TEMPERAMENTS, Bargainer
+    from envs.diplomacy.search.bot import EFFORTS
+
+    ledger = view.ledger if view.temperament else Ledger()
+    return Bargainer(_situation(view), view.power, ledger, EFFORTS[tier], TEMPERAMENTS[view.temperament or "faithful"])
 
 
 def prices_of(
@@ -53,7 +57,7 @@ def prices_of(
     past: tuple[Given, ...],
     last_year: int,
 ) -> list[Price]:
-    """What each word that was due was worth, given everyone's orders."""
+    """For each verdict, what keeping or breaking the promise was worth, given everyone's orders."""
     from envs.diplomacy.search.bargaining import price_of
     from envs.diplomacy.search.bot import Situation
 
@@ -61,22 +65,21 @@ def prices_of(
 
 
 def without_a_past(tier: str, position: Position, power: str, rng: random.Random) -> list[Order]:
-    """With the position alone, a bot cannot tell what kind of players it faces, or when the match ends."""
+    """A search bot's orders from the position alone, blind to the others' past play and to when the match ends."""
     return list(orders_for(tier, View(position, power), rng))
 
 
 def worth_of(view: View, orders: Iterable[Order], seed: int) -> float:
     """What a power's orders are worth to it, in centres, as `search3` sees it."""
     from envs.diplomacy.search.appraisal import expected_value
-    from envs.diplomacy.search.bot import Situation
 
-    return expected_value(Situation(view.position, view.past, view.last_year), view.power, orders, seed)
+    return expected_value(_situation(view), view.power, orders, seed)
 
 
 def values_around(
     position: Position, last_year: int, orders: Mapping[str, Iterable[Order]]
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Each power's value, in centres, before and after these orders, to a plain player: a learner is one."""
+    """Each power's value in centres, before and after these orders, by the fit to plain play, which suits a learner."""
     from envs.diplomacy.search.appraisal import values_after, values_before
     from envs.diplomacy.search.bot import Situation
     from envs.diplomacy.search.value import shipped_tables

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from envs.diplomacy.deals.terms import Proposal, Term, spell
 from envs.diplomacy.rules.orders import Order
 from envs.diplomacy.rules.position import Position
-from envs.diplomacy.rules.results import NOT_PLAYED, Result
+from envs.diplomacy.rules.results import Result, played_orders
 
 
 class Deal(NamedTuple):
@@ -18,7 +18,7 @@ class Deal(NamedTuple):
     recipient: str
     terms: tuple[Term, ...]
     round: int
-    # `matched`: its recipient made the same offer.
+    # `matched`: both powers made the same offer, which binds them with no acceptance.
     kind: Literal["offer", "matched", "promise"] = "offer"
 
 
@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
     toward: str
     verdict: Literal["kept", "broken", "lapsed"]
     terms: tuple[Term, ...]
-    # Those that went against the terms.
+    # The power's orders that went against the terms.
     orders: tuple[Order, ...]
 
 
@@ -92,7 +92,7 @@ class Ledger(BaseModel):
     def after_orders(
         self, position: Position, results: Mapping[str, tuple[Result, ...]]
     ) -> tuple["Ledger", list[Verdict]]:
-        """The ledger after a movement phase, and a verdict on each word that was due. A breach frees both sides."""
+        """The ledger after a movement phase, and a verdict on each promise that was due. A breach frees both sides."""
         owed: dict[tuple[str, str], list[Term]] = {}
         for term in self.binding:
             if position.units[term.power] and position.centers[term.toward]:
@@ -115,13 +115,8 @@ def _longest(terms: Iterable[Term]) -> tuple[Term, ...]:
     return tuple({term._replace(phases=0): term for term in sorted(terms, key=lambda term: term.phases)}.values())
 
 
-def _judged(terms: Sequence[Term], position: Position, results: Iterable[Result]) -> Verdict:
-    against = {
-        result.order: result.default
-        for result in results
-        if isinstance(result.order, Order)
-        and result.outcome not in NOT_PLAYED
-        and any(term.is_broken_by(result.order, position) for term in terms)
-    }
-    verdict: Literal["kept", "broken", "lapsed"] = "lapsed" if all(against.values()) else "broken"
+def _judged(terms: Sequence[Term], position: Position, results: Sequence[Result]) -> Verdict:
+    against = [order for order in played_orders(results) if any(term.is_broken_by(order, position) for term in terms)]
+    defaults = {result.order for result in results if result.default}
+    verdict: Literal["kept", "broken", "lapsed"] = "lapsed" if defaults.issuperset(against) else "broken"
     return Verdict(terms[0].power, terms[0].toward, verdict if against else "kept", tuple(terms), tuple(against))

@@ -14,17 +14,17 @@ _PRICED = ("costly_promises_kept", "breach_gain", "betrayal_loss")
 
 
 class Price(NamedTuple):
-    """What the search makes of a verdict. Values are in centres."""
+    """What keeping or breaking a promise was worth, in centres, as the search values it."""
 
-    # Whether it would have broken the terms, had it been free.
+    # Whether the search, playing this power with no promise, would have gone against the terms.
     costly: bool
-    # Against the same orders with those that broke the terms put right.
+    # The breaker's gain and the other party's loss, compared with the same phase had the terms been kept.
     gain: float
     loss: float
 
 
 class PressMeasures:
-    """One match's sums, by power."""
+    """One match's counts of messages, offers and promises, by power."""
 
     def __init__(self, *, priced: bool) -> None:
         names = (*_COUNTS, *(_PRICED if priced else ()))
@@ -35,13 +35,13 @@ class PressMeasures:
             self.by_power[power][name] += amount
 
     def add_deal(self, deal: Deal) -> dict[str, Any]:
-        """Count it, and give it as a frame holds it."""
+        """Count a deal, and return its entry for the frame."""
         self.add(deal.sender, offers_accepted=deal.kind != "promise")
         self.add(deal.recipient, offers_accepted=deal.kind == "matched")
         return {"kind": deal.kind, "sender": deal.sender, "recipient": deal.recipient, "terms": spell(deal.terms)}
 
     def add_verdict(self, verdict: Verdict, price: Price | None) -> dict[str, Any]:
-        """Likewise."""
+        """Count a verdict, and return its entry for the frame."""
         self.add(verdict.power, **{f"promises_{verdict.verdict}": 1})
         if price and verdict.verdict == "kept":
             self.add(verdict.power, costly_promises_kept=price.costly)

@@ -109,7 +109,7 @@ class TermsReader:
         if not (offer := self.ledger.offer(self.recipient, self.sender)):
             raise BadTerms(f"{self.recipient} has no offer open to you; make one with OFFER")
         if not re.fullmatch(rf"(YOUR |THE |{self.recipient}(['’]S)? ?)?(OFFER|TERMS)?", body):
-            # It may say in short what it takes, but not something else.
+            # An acceptance may repeat some of the offer's terms, but may add none.
             said = self._terms(body, is_promise=False)
             is_bare = not _DURATION.search(body)
             if not {*said} <= {term._replace(phases=1) if is_bare else term for term in offer.terms}:
@@ -154,7 +154,7 @@ class TermsReader:
         return self.recipient if power == self.sender else self.sender
 
     def _orders(self, text: str, bound: tuple[str, ...]) -> list[Term]:
-        """Where nobody is named, they bind whichever party has the units."""
+        """The ORDER terms in a clause. They bind the first power in `bound` that could give all the orders."""
         if re.search(rf"\b(PEACE|{_AVOID}|{_ACT})", text):
             raise BadTerms(_FORMS)
         if any(number not in ("1", "ONE") for number in _DURATION.findall(text)):

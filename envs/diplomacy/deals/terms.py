@@ -25,7 +25,7 @@ class Term(NamedTuple):
         return frozenset((self.power, self.toward))
 
     def returned(self) -> "Term":
-        """The same, owed the other way."""
+        """This term with its two powers swapped."""
         return self._replace(power=self.toward, toward=self.power)
 
     def barred(self, position: Position) -> set[str]:
@@ -51,7 +51,7 @@ class Proposal(NamedTuple):
     terms: tuple[Term, ...]
 
     def written_by(self, sender: str) -> str:
-        """As its sender would write it."""
+        """The proposal as its sender would write it, with I and YOU for the powers."""
         if self.act == "ACCEPT":
             return "[ACCEPT]"
         names = {power: "I" if power == sender else "YOU" for power in self.terms[0].parties}

@@ -1,11 +1,11 @@
 """One phase on the board: who owns what, the units, and their orders."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from envs.core.drawing import Deed, Picture
+from envs.core.drawing import Picture
 from envs.core.game import Frame
 from envs.diplomacy.drawing.arrows import Ordered, arrows
+from envs.diplomacy.drawing.causes import Result, center_changes, deeds
 from envs.diplomacy.drawing.geography import HEIGHT, WIDTH, Point, stand
 from envs.diplomacy.drawing.svg import at, use
 from envs.diplomacy.rules.board import NAMES, POWERS, SEASONS
@@ -35,9 +35,7 @@ _HINTERLANDS = {
 }
 _PHASES = {"M": "movement", "R": "retreats", "A": "adjustments"}
 # A dislodged unit shares its province with the one that drove it out.
-_ASIDE = 18 - 16j
-
-Result = Mapping[str, Any]
+ASIDE = 18 - 16j
 
 
 def draw(before: Frame, after: Frame | None) -> Picture:
@@ -49,24 +47,27 @@ def draw(before: Frame, after: Frame | None) -> Picture:
     for power, own in results.items():
         for result in own:
             if result["outcome"] not in NOT_PLAYED and (order := Order.parse(result["order"])).unit:
-                start = stand(order.unit.location) + _ASIDE * (position.phase == "R")
+                start = stand(order.unit.location) + ASIDE * (position.phase == "R")
                 orders.append(Ordered(order, order.unit, start, result["outcome"] != Outcome.OK))
                 marks += _marks(power, orders[-1], result)
     marks += _betrayals(after or {})
-    caption = _caption(position, ended=after is None)
+    caption = _caption(position, after)
     markup = (
         f'<svg class="board" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{caption}">'
         f'<use href="#ground"/>{"".join(_shades(position))}<use href="#lines"/>'
         f"{''.join(_units(position))}{arrows(orders)}{''.join(marks)}</svg>"
     )
-    return Picture(markup, caption, {power: [*map(_deed, own)] for power, own in results.items() if own})
+    events = center_changes(position, Position.from_state(after["state"])) if after else []
+    return Picture(markup, caption, deeds(results), events)
 
 
-def _caption(position: Position, *, ended: bool) -> str:
+def _caption(position: Position, after: Frame | None) -> str:
     if position.winner:
         return f"{position.winner.title()} wins in {position.year}"
+    if position.completed:
+        return f"The game ends in {position.year}"
     date = f"{SEASONS[position.season]} {position.year}"
-    return date if ended else f"{date}, {_PHASES[position.phase]}"
+    return date if after is None else f"{date}, {'press' if 'press' in after else _PHASES[position.phase]}"
 
 
 def _shades(position: Position) -> Iterator[str]:
@@ -85,7 +86,7 @@ def _units(position: Position) -> Iterator[str]:
             yield _unit(power, unit, stand(unit.location))
     for power, retreats in position.retreats.items():
         for unit in retreats:
-            point = stand(unit.location) + _ASIDE
+            point = stand(unit.location) + ASIDE
             yield _unit(power, unit, point) + use("dislodged", point)
 
 
@@ -110,10 +111,3 @@ def _betrayals(frame: Frame) -> Iterator[str]:
         for order in map(Order.parse, promise["orders"] if promise["verdict"] == "broken" else ()):
             if order.unit:
                 yield use("betrayal", stand(order.unit.location))
-
-
-def _deed(result: Result) -> Deed:
-    failed = result["outcome"] != Outcome.OK
-    remarks = [result["outcome"].replace("_", " ")] if failed else []
-    remarks += [flag for flag in ("default", "dislodged", "destroyed") if result.get(flag)]
-    return Deed(result["order"], ", ".join(remarks), failed or bool(result.get("dislodged")))

@@ -1,4 +1,4 @@
-"""Finds the part of a reply that is its answer, since the reasoning around it names orders too."""
+"""Finds a reply's notes, and the part that is its answer, since the reasoning around that names orders too."""
 
 import re
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ _NOT_CHOSEN = re.compile(
     r"|example|next (?:turn|year|season)|previous|last\b|likely|expect|predict|could|might|may\b)|n['’]t"
 )
 _COMMENTARY = re.compile(r"\b(?:why|reason|rationale|expla[ni]|analysis|notes?\b|justif)")
+# An unclosed block of notes ends where the answer begins, or with the reply.
+_NOTES = re.compile(r"<notes>(?:((?:(?!<notes>).)*?)</notes>|(.*?)(?=<orders>|<notes>|\Z))", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,12 @@ class Answer:
     in_block: bool = True
     declared: bool = False  # marked as orders, so it is the answer even if it holds none
     unfinished: bool = False  # it is in a block that was opened for orders and never closed
+
+
+def split_notes(answer: str) -> tuple[str, str | None]:
+    """The answer without its blocks of notes, and the last such block if there is one."""
+    blocks = _NOTES.findall(answer)
+    return _NOTES.sub("\n", answer), "".join(blocks[-1]) if blocks else None
 
 
 def answers(text: str, power: str, *, depth: int = 0, cut: bool = False) -> Iterator[Answer]:

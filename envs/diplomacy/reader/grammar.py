@@ -13,7 +13,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from envs.diplomacy.reader import phrases
-from envs.diplomacy.reader.tokens import Token, tokenise
+from envs.diplomacy.reader.tokens import Token, kinds_of, tokenise
 from envs.diplomacy.rules.board import SEAS
 from envs.diplomacy.rules.orders import WAIVE, Order, Unit, Verb
 
@@ -30,7 +30,7 @@ _LONGEST_ORDER = 40  # tokens; it bounds the patterns that search backwards from
 
 
 class Setting(NamedTuple):
-    """What the meaning of a line depends on."""
+    """The context in which a line is read."""
 
     power: str
     building: bool  # the power has builds, so a unit listed with no verb is one
@@ -137,7 +137,7 @@ def attempts(line: str, setting: Setting) -> tuple[Attempt, ...]:
 
 def begins_an_order(line: str) -> bool:
     """Whether a line is a unit and no more, as an order is before its verb."""
-    return bool(_BEGUN.fullmatch("".join([token.kind for token in tokenise(line)])))
+    return bool(_BEGUN.fullmatch(kinds_of(line)))
 
 
 def _attempts(line: str, setting: Setting) -> tuple[Attempt, ...]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envs.diplomacy.reader.loose_json import Group, Text
-from envs.diplomacy.reader.tokens import tokenise
+from envs.diplomacy.reader.tokens import kinds_of
 
 _ORDERS = re.compile(r"(?:(?:my|final|revised)[ _-]?)?(?:orders?|moves?|actions?|commands?|adjustments)")
 _WRAPPER = re.compile(r"(?:final[ _-]?)?(?:answer|response|result|output|decision)|arguments|units|\d*")
@@ -53,7 +53,7 @@ def order_texts(value: Group | Text, power: str) -> Iterator[Text]:
             # Beside keys, a string that has none is a scrap of one that was broken by a stray quote.
             if key or len(keys) == 1 or isinstance(item, Group):
                 yield from order_texts(item, power)
-        elif _UNIT_NAME.fullmatch(_kinds(key)):
+        elif _UNIT_NAME.fullmatch(kinds_of(key)):
             yield _joined(key.upper() + ":", _spelt(item))
 
 
@@ -68,12 +68,8 @@ def _is_split_order(value: Group | Text) -> bool:
     """Whether it is a list such as ["A PAR", "-", "BUR"]."""
     if isinstance(value, Text) or len(value.items) < 2 or any(key for key, _ in value.items):
         return False
-    first, second = (_kinds(item.words) if isinstance(item, Text) else "" for _, item in value.items[:2])
+    first, second = (kinds_of(item.words) if isinstance(item, Text) else "" for _, item in value.items[:2])
     return bool(_UNIT_NAME.fullmatch(first) and re.match("[thscrdb]", second))
-
-
-def _kinds(text: str) -> str:
-    return "".join(token.kind for token in tokenise(text))
 
 
 def _joined(lead: str, text: Text) -> Text:
@@ -88,16 +84,16 @@ def _spelt(value: Group | Text) -> Text:
     parts = [] if fields else [_spelt(item) for _, item in value.items]
     named = {key: _spelt(fields[key]) for key in [*_LEAD_INS, "coast"] if key in fields}
     named = {key: text for key, text in named.items() if text.words.strip().lower() not in _NOTHING}
-    if "type" in named and _kinds(named["type"].words) == "u":
+    if "type" in named and kinds_of(named["type"].words) == "u":
         named["kind"] = named.pop("type")
     coast = named.pop("coast", None)
-    if coast and (placed := [key for key, text in named.items() if "p" in _kinds(text.words)]):
+    if coast and (placed := [key for key, text in named.items() if "p" in kinds_of(text.words)]):
         named[placed[-1]] = _joined(named[placed[-1]].words, coast)
     origin = next((key for key in ("from", "source", "origin") if key in named), None)
-    if origin and not any("p" in _kinds(named[key].words) for key in _OWN_PLACE if key in named):
+    if origin and not any("p" in kinds_of(named[key].words) for key in _OWN_PLACE if key in named):
         named["location"] = named.pop(origin)  # otherwise it is where the supported unit starts
     for key, text in sorted(named.items(), key=lambda field: list(_LEAD_INS).index(field[0])):
-        if key in ("order", "command", "action", "move") and re.match("u?p[thscrdb]", _kinds(text.words)):
+        if key in ("order", "command", "action", "move") and re.match("u?p[thscrdb]", kinds_of(text.words)):
             return text  # the whole order, which the other fields only repeat
         parts.append(_joined(_LEAD_INS[key], Text("") if text.words.strip().lower() == "true" else text))
     words = " ".join(part.words for part in parts).replace("_", " ")

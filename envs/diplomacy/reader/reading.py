@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from envs.core.replies import Rejection, after_thinking, one_line
-from envs.diplomacy.reader.blocks import answers
+from envs.diplomacy.reader.blocks import answers, split_notes
 from envs.diplomacy.reader.grammar import AMBIGUOUS, CUT_SHORT, UNCLEAR, Attempt, Setting, attempts, begins_an_order
 from envs.diplomacy.reader.loose_json import Text
-from envs.diplomacy.reader.notes import split_notes
 from envs.diplomacy.rules.orders import IllegalOrder, Order, Unit, Verb
 from envs.diplomacy.rules.position import Position
 

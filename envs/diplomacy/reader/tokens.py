@@ -136,6 +136,11 @@ def tokenise(line: str) -> list[Token]:
     return tokens
 
 
+def kinds_of(text: str) -> str:
+    """The kinds of a text's tokens, a character each."""
+    return "".join([token.kind for token in tokenise(text)])
+
+
 def _meaning(text: str) -> tuple[str, tuple[str, ...]]:
     word = text.lower()
     if meaning := _BY_LETTERS.get(word) or _BY_LETTERS.get(_JOINT.sub("", word)):

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from envs.cli.tables import print_results, print_table
@@ -17,7 +18,7 @@ from envs.hearts.cards import SEATS
 from envs.hearts.remote.deal import CARD_KINDS
 from envs.run.evaluate.metrics import metrics_of
 from envs.run.monitor.report import conduct_warnings
-from envs.run.monitor.results_report import log_as_a_run
+from envs.run.monitor.results_report import log_as_a_run, log_metrics
 from envs.training.metrics import Ratios, add_model_conduct
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,8 @@ class Results:
             print(f"Results and records: {self._folder.path}")
 
     def log_to_wandb(self, name: str, metrics: dict[str, Any], prompts_hash: str) -> None:
-        log_as_a_run(name, self._config, prompts_hash, metrics, self.samples)
+        log_it = partial(log_metrics, metrics=metrics, samples=self.samples, step=self._config.env.checkpoint_step or 0)
+        log_as_a_run(name, self._config, "evaluate", prompts_hash, log_it)
 
     def _append(self, sample: Sample) -> None:
         if self._is_file_behind:

@@ -45,7 +45,7 @@ class RemoteSeat:
         self._folder = folder
         self._lineup = lineup
         self._on_end = on_end
-        # A deal's number is this, and its index in the server's round.
+        # The number of the round's first deal. Adding a deal's index in the round gives its own.
         self._round_begins = _first_free_number(folder)
         self._deals: dict[int, RemoteDeal] = {}
         self._asking: set[asyncio.Task[None]] = set()
@@ -110,7 +110,7 @@ class RemoteSeat:
         while self._ended:
             self._score_next()
         await cancel_all(self._asking)
-        # They begin before anything below can fail, or be cancelled.
+        # Lets the scoring tasks start before anything below can fail, or be cancelled.
         await asyncio.sleep(0)
         for index in list(self._deals):
             self._on_end(self._deals.pop(index).end(end))

@@ -56,7 +56,7 @@ class Battle:
         self.worker.submit(compose)
 
     def _address(self, held: set[int]) -> Json:
-        """Its number, and for a process that does not hold it, all that is needed to build it."""
+        """A message's fields for this battle: its number and, if the process lacks it, all that rebuilds it."""
         if self.number in held:
             return {"id": self.number}
         held.add(self.number)

@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 3
 # Waking a process costs about as much as a turn, so what is waiting goes together.
 BATCH = 32
-# A message, given the battles that the process holds. It updates them, and a new process holds none.
+# Writes a message as it is sent, given the numbers of the battles that the process holds, which it may update.
+# A new process holds none.
 Compose = Callable[[set[int]], Json]
 
 

@@ -1,1 +1,1 @@
-"""Playing an evaluation's fixed schedule of matches."""
+"""Playing fixed schedules of matches: evaluations and tournaments."""

@@ -1,32 +1,45 @@
-"""Playing one evaluation, from nothing or from where an earlier run left its folder."""
+"""Playing one evaluation, and gathering its results."""
 
-import logging
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
-from envs.core.failures import Failures
-from envs.core.record import Setup
-from envs.core.tasks import gather_or_cancel
+from envs.core.record import Record, Setup
 from envs.evaluation.corrections import REVISION
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import Identity, identity_of
-from envs.evaluation.samples import Sample
+from envs.evaluation.samples import Sample, sample_of
 from envs.run.assembly import Assembly
 from envs.run.evaluate.metrics import metrics_of
 from envs.run.evaluate.schedule import eval_lineups, eval_setups
+from envs.run.evaluate.scheduled_matches import ScheduledMatches
 from envs.run.models.model_set import ModelSet
-from envs.run.play.executor import WorkerLost
-from envs.run.play.jobs import Evaluated, MatchJob
-from envs.training.metrics import Ratios
+from envs.training.metrics import Ratios, add_model_conduct
 
-log = logging.getLogger(__name__)
 
-VOIDS_TO_STOP = 8
+@dataclass(frozen=True)
+class Evaluated:
+    """What an evaluation takes from a match that is finished or void."""
+
+    sample: Sample
+    conduct: Ratios
+    weight_versions: list[str]
+    # How many attempts at its calls a host's filter or a refusal stopped.
+    filtered: int
+
+    @classmethod
+    def of(cls, record: Record) -> "Evaluated":
+        assert record.end
+        conduct, versions = Ratios(), []
+        if record.finished:
+            add_model_conduct(conduct, record)
+            versions = [version for call in record.policy_calls for version in call.weight_versions]
+        filtered = sum(call.filtered for call in record.calls) + record.end.filtered
+        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)), filtered)
 
 
 def as_played(identity: Identity, models: ModelSet) -> Identity:
@@ -39,7 +52,7 @@ def as_played(identity: Identity, models: ModelSet) -> Identity:
     return identity.model_copy(update=played)
 
 
-class Evaluation:
+class Evaluation(ScheduledMatches[Evaluated]):
     """One evaluation: its schedule, the matches that are still to play, and the samples of those that are over."""
 
     def __init__(
@@ -51,8 +64,7 @@ class Evaluation:
     ) -> None:
         """`origins` has the name of the function behind each player that is one."""
         spec, prompts_hash = assembly.spec, assembly.runner.prompts.hash
-        self._assembly = assembly
-        self._failures = Failures()
+        super().__init__(assembly, folder, config.env.max_eval_workers, Evaluated.of)
         self._config = config
         self._folder = folder
         self._began = time.monotonic()
@@ -65,12 +77,7 @@ class Evaluation:
         self._samples: dict[str, Sample] = {}
         self._weight_versions: dict[str, None] = {}
         self.conduct = Ratios()
-        self._spent_before = 0.0
         self._filtered = 0
-        # Why each match was void, since the last that finished.
-        self._voids: list[str] = []
-        # These do not count, or a few that are always void would keep every later sitting from going on.
-        self._void_before: set[str] = set()
         # Where fewer episodes are asked for than before, those beyond stay if they are finished, and are not played.
         asked = sum(1 for _ in eval_setups(spec, config, config.env.eval_episodes, prompts_hash))
         listed = folder.finished_samples() if folder else {}
@@ -85,42 +92,6 @@ class Evaluation:
     @property
     def samples(self) -> list[Sample]:
         return [self._samples[setup.match_id] for setup in self._setups if setup.match_id in self._samples]
-
-    def has_work(self) -> bool:
-        """Whether matches remain that there is money for. What the folder has cost so far counts as spent."""
-        budget = self._assembly.pools.budget
-        budget.spent = max(budget.spent, self._spent_before)
-        return bool(self._to_play) and not (budget.exhausted and self._spent_before)
-
-    async def play(self, models: ModelSet, on_match: Callable[[], None] = lambda: None) -> None:
-        self._begin(models)
-
-        async def work() -> None:
-            while self._may_go_on():
-                setup = self._to_play.popleft()
-                if evaluated := await self._play(setup, models):
-                    self._keep(setup, evaluated)
-                    if evaluated.end.status != "void":
-                        self._voids.clear()
-                    elif setup.match_id not in self._void_before:
-                        self._voids.append(evaluated.end.reason)
-                    if self._folder:
-                        self._folder.add_sample(evaluated.sample)
-                    on_match()
-                    if not evaluated.end.game_failed:  # Those count among the voids.
-                        self._failures.note([evaluated.end])
-
-        # Void matches end first, so those still in play may yet show that it is worth going on.
-        while self._may_go_on():
-            await gather_or_cancel(work() for _ in range(min(len(self._to_play), self._config.env.max_eval_workers)))
-        if self._to_play and len(self._voids) >= VOIDS_TO_STOP:
-            log.warning(
-                "The evaluation stops, since its last %d matches were void. In the last, %s. Mend that.",
-                *(len(self._voids), self._voids[-1]),
-            )
-
-    def _may_go_on(self) -> bool:
-        return bool(self._to_play) and not self._assembly.pools.budget.exhausted and len(self._voids) < VOIDS_TO_STOP
 
     def conclude(self, steps: tuple[int, int] | None = None) -> dict[str, Any]:
         """The contents of metrics.json, saved if there is a folder. It takes seconds."""
@@ -159,44 +130,10 @@ class Evaluation:
                 return True
         return False
 
-    def _has_finished(self, setup: Setup) -> bool:
-        """Whether the folder holds this match finished. If so its sample is kept, and in any case its cost counts.
-
-        A match that was void counts as unfinished: its endpoint may be back.
-        """
-        for attempt in (setup, setup.again()):
-            if record := self._folder and self._folder.earlier_record(attempt):
-                self._spent_before += record.cost
-                if record.void:
-                    self._void_before.add(setup.match_id)
-                if record.finished:
-                    self._keep(setup, Evaluated.of(record))
-                    return True
-        return False
-
-    async def _play(self, setup: Setup, models: ModelSet) -> Evaluated | None:
-        """Play a match, with a second attempt if it is void. Gives None where the spending cap stopped it."""
-        folder, again = self._folder, setup.again()
-        for attempt in (again,) if folder and folder.record_path(again).exists() else (setup, again):
-            evaluated = await self._attempt(attempt, models)
-            if not (evaluated and evaluated.end.is_worth_repeating):
-                break
-        return evaluated
-
-    async def _attempt(self, setup: Setup, models: ModelSet) -> Evaluated | None:
-        """Play one attempt, from where any earlier record of it ends, and again if its worker is lost."""
-        folder = self._folder
-        while True:
-            path, earlier = (folder.record_path(setup), folder.earlier_record(setup)) if folder else (None, None)
-            if path and earlier and self._assembly.spec.driver:
-                # A program from outside cannot be put back where it was.
-                path.rename(path.with_suffix(f".{time.time_ns()}.abandoned"))
-                earlier = None
-            with suppress(WorkerLost):
-                return await self._assembly.executor.play(MatchJob(setup, path, earlier), models)
-
-    def _keep(self, setup: Setup, evaluated: Evaluated) -> None:
+    def _keep(self, setup: Setup, evaluated: Evaluated, *, is_new: bool) -> None:
         self.conduct.merge(evaluated.conduct)
         self._filtered += evaluated.filtered
         self._weight_versions |= dict.fromkeys(evaluated.weight_versions)
         self._samples[setup.match_id] = evaluated.sample
+        if is_new and self._folder:
+            self._folder.add_sample(evaluated.sample)

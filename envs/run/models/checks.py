@@ -18,14 +18,14 @@ _CONSTRAINTS = (
 )
 
 
+def has_prices(config: Config[EnvConfig], names: Sequence[str]) -> bool:
+    entries = [entry for endpoints in endpoints_of(config, names).values() for entry in endpoints]
+    return any(entry.input_price_per_million or entry.output_price_per_million for entry in entries)
+
+
 def check_prices(config: Config[EnvConfig], names: Sequence[str]) -> None:
     """Refuse a max_cost where no model in play has a price."""
-    entries = [entry for endpoints in endpoints_of(config, names).values() for entry in endpoints]
-    if (
-        entries
-        and config.env.max_cost is not None
-        and not any(e.input_price_per_million or e.output_price_per_million for e in entries)
-    ):
+    if config.env.max_cost is not None and endpoints_of(config, names) and not has_prices(config, names):
         raise SetupError(
             "max_cost is set, but no model in play has a price, so it would never be reached. "
             "Give input_price_per_million and output_price_per_million in their entries."

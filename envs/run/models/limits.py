@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from envs.core.config.parts import POLICY, PromptSettings
@@ -61,7 +60,7 @@ def check_fit(name: str, template: ChatTemplate, reply: int, limit: Limit, bares
 async def check_text_fit(model: Model[Pool], limit: Limit, barest: Iterable[Messages]) -> int:
     """As `check_fit`, for a model whose tokenizer is out of sight, so that its server must count."""
     replica = next(replica for replica in model.sampler.replicas if not replica.resting)
-    request = replace(replica.probe_request(), messages=max(barest, key=lambda messages: len(str(messages))))
+    request = replica.probe_request()._replace(messages=max(barest, key=lambda messages: len(str(messages))))
     try:
         needed = (await replica.probe(request)).prompt_tokens + model.max_reply_tokens
         cause = f"{limit.source} is {limit.tokens}, and its largest bare prompt with a reply takes {needed}"

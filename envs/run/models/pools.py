@@ -135,9 +135,9 @@ class ModelPools:
             template = await asyncio.to_thread(self._tokenizers.of_policy)
             if template and not isinstance(error, TextOnly | NoTokenizer):
                 raise
+            model = await attempt(wants_ids=False)
             if not isinstance(error, TextOnly):
                 log.warning("The policy is sent chat text, and so does not play as in training. %s", error)
-        model = await attempt(wants_ids=False)
         if not model.template and env.transcript != "fresh":
             log.info("The policy has no tokenizer, so each decision starts afresh. Set tokenizer_name to change that.")
         return model

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from envs.run.models.pools import ModelPools
@@ -83,7 +82,7 @@ async def _mark(replica: Replica) -> str | None:
     if replica.weight_version:
         return f"it still reports version {replica.weight_version!r}"
     with suppress(CallError, SetupError):
-        reply = await replica.probe(replace(replica.probe_request(), sampling=Sampling(temperature=0), seed=0))
+        reply = await replica.probe(replica.probe_request()._replace(sampling=Sampling(temperature=0), seed=0))
         if label := weights_label(reply):
             return f"it still reports version {label!r}"
         return f"a fixed prompt still gives logprob {reply.logprobs[0]}"

@@ -100,9 +100,10 @@ class Report:
             self._unlogged.add(
                 f"held_by/{name}", (now - self._seen_at) * (name == self._bottleneck), now - self._seen_at
             )
-        self._seen_at, self._bottleneck = now, bottleneck
+        # The first look comes before any cohort has had time to start, and so tells nothing.
+        self._seen_at, self._bottleneck = now, bottleneck if self._bottleneck else "-"
         if self._display.due():
-            held_by = {"held back by": bottleneck.replace("_s", " s") or "-"}
+            held_by = {"held back by": self._bottleneck.replace("_s", " s")}
             self._display.show(self._status(step, gauges) | held_by | more())
         if self._wandb_clock.due() or step != self._step:
             self._log(step, gauges)

@@ -1,6 +1,7 @@
 """What is played, as plain data that any process can take up. Each job gives back plain data too."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,10 @@ from typing import Generic, Protocol, TypeVar
 from envs.core.disk import Disk
 from envs.core.record import End, Record, Setup
 from envs.core.recorder import Recorder
-from envs.evaluation.samples import Sample, sample_of
 from envs.run.models.model_set import ModelSet
 from envs.run.play.cohort_result import CohortResult, Encoder, Item, result_of
 from envs.run.play.record_store import record_path
 from envs.run.play.runner import MatchRunner
-from envs.training.metrics import Ratios, add_model_conduct
 
 Result = TypeVar("Result", covariant=True)
 
@@ -67,40 +66,19 @@ class CohortJob(Generic[Item]):
 
 
 @dataclass(frozen=True)
-class Evaluated:
-    """What an evaluation takes from a match that is finished or void."""
-
-    sample: Sample
-    conduct: Ratios
-    weight_versions: list[str]
-    end: End
-    # How many attempts at its calls a host's filter or a refusal stopped.
-    filtered: int
-
-    @classmethod
-    def of(cls, record: Record) -> "Evaluated":
-        assert record.end
-        conduct, versions = Ratios(), []
-        if record.finished:
-            add_model_conduct(conduct, record)
-            versions = [version for call in record.policy_calls for version in call.weight_versions]
-        filtered = sum(call.filtered for call in record.calls) + record.end.filtered
-        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)), record.end, filtered)
-
-
-@dataclass(frozen=True)
-class MatchJob:
-    """The job of one attempt at a match of an evaluation. It gives None where the spending cap stopped it."""
+class MatchJob(Generic[Result]):
+    """The job of one attempt at a scheduled match. It gives the match's end, and its summary unless it was stopped."""
 
     setup: Setup
     path: Path | None
     earlier: Record | None
+    summarise: Callable[[Record], Result]
 
     @property
     def name(self) -> str:
         return self.setup.match_id
 
-    async def run(self, runner: MatchRunner, models: ModelSet, disk: Disk) -> Evaluated | None:
+    async def run(self, runner: MatchRunner, models: ModelSet, disk: Disk) -> tuple[End, Result | None]:
         recorder = Recorder(self.setup, self.path, self.earlier, disk)
         end = await runner.play_match(recorder, models)
-        return None if end.status == "stopped" else Evaluated.of(recorder.record)
+        return end, None if end.status == "stopped" else self.summarise(recorder.record)

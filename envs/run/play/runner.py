@@ -58,6 +58,8 @@ class MatchRunner:
         self.reward = UserReward(env.scoring, reward) if reward else UserReward.named_by(env.scoring)
         self.pacer = Pacer()
         self.teacher: Teacher | None = None
+        # By name, the players that are neither a model nor a bot, such as a person.
+        self.guests: dict[str, NewPlayer] = {}
         # Held while a cohort's records are unpacked, so that cohorts which end together do not all fill memory.
         self.unpacking = asyncio.Lock()
         self.bots = {
@@ -145,6 +147,8 @@ class MatchRunner:
             return partial(ModelPlayer, models.by_name[name], self.wording_of(models.config, name))
         if name == POLICY and self.teacher:
             return self.teacher.at
+        if name in self.guests:
+            return self.guests[name]
         bot = self.bots.get(self.env.policy if name == POLICY else name)
         return bot.at if bot else None
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 from envs.core.config.parts import Lineup, SeatSettings
 from envs.core.game import Seat
-from envs.core.record import End, Outcome, Setup
-from envs.core.reward import LENGTH_PART, PENALTY_PART
-from envs.core.scoring import DECIMALS
+from envs.core.record import End, Setup
+from envs.core.scoring import score_of_play, share_won
 
 # How much of a running figure each new match or cohort makes up.
 _RECENCY = 0.05
@@ -59,7 +58,7 @@ class League:
             return  # The opponents' outcomes are sent only under `even`, which a live edit may yet choose.
         contest = self._contests.setdefault(setup.lineup, _Contest())
         for seat in setup.policy_seats:
-            plays = [_play(end.outcomes[seat]) for end in ends]
+            plays = [score_of_play(end.outcomes[seat]) for end in ends]
             mean = statistics.fmean(plays)
             spread = math.sqrt(statistics.fmean((play - mean) ** 2 for play in plays))
             contest.add(spread, statistics.fmean(_share_beaten(end, seat, setup.policy_seats) for end in ends))
@@ -97,16 +96,11 @@ class League:
         return rng.choices(lineups, weights)[0]
 
 
-def _play(outcome: Outcome) -> float:
-    """A score less its penalties, which are the same against any opponent."""
-    return round(outcome.score - outcome.parts[PENALTY_PART] - outcome.parts.get(LENGTH_PART, 0), DECIMALS - 2)
-
-
 def _share_beaten(end: End, seat: Seat, trained: Sequence[Seat]) -> float:
     """Of the opponents that are scored in the same way. A tie counts half, and so par is a half."""
     own = end.outcomes[seat]
     others = [
         other for name, other in end.outcomes.items() if name not in trained and other.parts.keys() == own.parts.keys()
     ]
-    wins = [(_play(own) > _play(other)) + (_play(own) == _play(other)) / 2 for other in others]
+    wins = [share_won(score_of_play(own), score_of_play(other)) for other in others]
     return statistics.fmean(wins or [0.5])

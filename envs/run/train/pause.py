@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from dataclasses import replace
 from typing import Any
 
 from envs.core.every import Every
@@ -107,7 +106,7 @@ class Pause:
         request, wait = failed.request, 1.0
         while model := self._pools.current.by_name.get(failed.model):
             await asyncio.sleep(wait)
-            request = replace(request, seed=(request.seed + 1) % SEED_RANGE)
+            request = request._replace(seed=(request.seed + 1) % SEED_RANGE)
             try:
                 await model.sampler.call(request, Caller(lane="eval"))
             except (GaveUp, PromptTooLong, SetupError) as error:

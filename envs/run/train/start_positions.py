@@ -57,7 +57,8 @@ def _files(path: Path) -> Iterator[Path]:
         raise SetupError(f"start_positions: there is no file or folder {path}. Check the path.")
     if not path.is_dir():
         return iter([path])
-    folder = path / "records" if (path / "evaluation.json").exists() else path
+    has_results = (path / "evaluation.json").exists() or (path / "tournament.json").exists()
+    folder = path / "records" if has_results else path
     return (file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in (".json", ".jsonl"))
 
 

@@ -5,7 +5,7 @@ from typing import Final, Literal
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from envs.core.game import Seat, Snapshot
-from envs.core.record import Stored
+from envs.core.record import Stored, too_new
 from proxy.errors import SetupError, first_problem
 
 TASK_FORMAT: Final = "turnhall.task"
@@ -41,10 +41,7 @@ def read_task(text: str, game: str) -> Task:
         raise SetupError(f"A task is JSON text of up to {MAX_CHARACTERS >> 20} MiB. Get one from arena.task(number).")
     try:
         if (version := _Header.model_validate_json(text).version) > TASK_VERSION:
-            raise SetupError(
-                f"This task is of format version {version}, and this release reads up to {TASK_VERSION}. "
-                "Upgrade turnhall."
-            )
+            raise SetupError(f"This task {too_new(version, TASK_VERSION)}")
         task = Task.model_validate_json(text)
     except ValidationError as error:
         raise SetupError(f"This is no task ({first_problem(error)}). Get one from arena.task(number).") from None

@@ -136,10 +136,4 @@ class RayExecutor:
         return worker.up.is_set()
 
     def _allow(self, worker: WorkerHandle) -> float | None:
-        """Renew a worker's allowance with an even part of what is left of max_cost, so far as no other holds it."""
-        if self._budget.cap is None:
-            return None
-        left = self._budget.cap - self._budget.spent
-        held = sum(max(0.0, other.allowance - other.spent) for other in self._workers if other is not worker)
-        worker.allowance = worker.spent + min(left / len(self._workers), left - held)
-        return worker.allowance
+        return worker.grant.renew(self._budget, [each.grant for each in self._workers])

@@ -33,7 +33,7 @@ class GameBundle:
     @classmethod
     def of(cls, runner: MatchRunner, pickler: Any) -> "GameBundle":
         env = runner.env
-        spec = replace(runner.spec, commands={}, drawing=None)
+        spec = replace(runner.spec, commands={}, drawing=None, controls=None)
         pupils = [runner.teacher.template] if runner.teacher else []
         try:
             game = pickler.dumps((spec, env, runner.styles, pupils))

@@ -86,4 +86,6 @@ class Heartbeat:
     counts: Counter[str]
     # What this actor has spent in all, and not only since the last heartbeat.
     spent: float
+    # The allowance that it has last heard of.
+    allowance: float
     load: Load

@@ -131,7 +131,8 @@ class Worker:
         logs, results, errors, counts = self._log.lines, self._results, self._errors, pools.counts.copy()
         self._log.lines, self._results, self._errors = [], {}, {}
         pools.counts.clear()
-        return Heartbeat(self._disk.drain(), results, errors, logs, counts, pools.allowance.spent, load)
+        spent, allowance = pools.allowance.spent, pools.allowance.cap or 0.0
+        return Heartbeat(self._disk.drain(), results, errors, logs, counts, spent, allowance, load)
 
     async def close(self) -> None:
         await cancel_all([*self._jobs.values(), *filter(None, [self._upkeep])])

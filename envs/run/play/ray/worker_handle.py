@@ -16,6 +16,7 @@ from envs.run.models.pools import ModelPools
 from envs.run.play.executor import Load, WorkerLost
 from envs.run.play.jobs import Job
 from envs.run.play.ray.game_bundle import GameBundle
+from envs.run.play.ray.grant import Grant
 from envs.run.play.ray.messages import HEARTBEAT_SECONDS, Heartbeat, JobBatch, ModelSetPlan, PoolPlan, PoolUpdate
 from envs.run.play.ray.planner import Planner
 from envs.run.play.ray.worker import Worker
@@ -49,8 +50,8 @@ class WorkerHandle:
         self.heard_at = time.monotonic()
         self.load = Load()
         self.losses = 0
-        # What the present actor has spent, and the most that it may. Both start again with a new actor.
-        self.spent = self.allowance = 0.0
+        # It starts again with each new actor.
+        self.grant = Grant()
         self._index, self._ray, self._bundle = index, ray, bundle
         self._model_pools, self._planner, self._allow = model_pools, planner, allow
         self._actor: Any = None
@@ -156,7 +157,7 @@ class WorkerHandle:
         self.fail(WorkerLost())
 
     def _reset(self) -> None:
-        self.load, self.spent, self.allowance = Load(), 0.0, 0.0
+        self.load, self.grant = Load(), Grant()
         self._batch = JobBatch()
         self._model_sets: dict[int, ModelSetPlan] = {}
         self._last_plan = None
@@ -196,8 +197,7 @@ class WorkerHandle:
     def _take(self, heartbeat: Heartbeat) -> None:
         self.heard_at, self.load = time.monotonic(), heartbeat.load
         self._model_pools.counts.update(heartbeat.counts)
-        self._model_pools.budget.spent += heartbeat.spent - self.spent
-        self.spent = heartbeat.spent
+        self.grant.note(self._model_pools.budget, heartbeat.spent, heartbeat.allowance)
         for level, line in heartbeat.logs:
             log.log(level, "%s: %s", self.name.capitalize(), line)
         for method, path, argument in heartbeat.writes:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
-from pydantic_core import to_json
+import msgspec
 
 from envs.core.config.parts import POLICY
 from envs.core.game import Seat
@@ -61,7 +61,7 @@ async def encode_groups(cohort: Sequence[Record], models: ModelSet) -> Encoded[E
             encoded.metrics.add(f"{prefix}/avg_row_tokens", sum(lengths), len(lengths))
             ties.append(len(set(group["scores"])) == 1)
             if not (ties[-1] and env.ensure_scores_are_not_same):
-                encoded.items.append(EncodedGroup(to_json(group), max(lengths)))
+                encoded.items.append(EncodedGroup(msgspec.json.encode(group), max(lengths)))
             await asyncio.sleep(0)  # A cohort of long games would hold the event loop for a tenth of a second.
     encoded.tied = bool(ties) and all(ties)
     return encoded
