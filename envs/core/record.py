@@ -1,6 +1,6 @@
 """A match's log: a JSON line for its setup, its start, each call, each step and its end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -156,6 +156,11 @@ class Call(Grown):
     def length(self) -> float:
         """The reply's tokens, thinking included. Where nobody counted them, a token is four characters."""
         return self.reply_tokens or len(self.reply + (self.reasoning or "")) / 4
+
+
+def weight_versions_of(calls: Iterable[Call]) -> list[str]:
+    """The labels of the weights that the calls were sampled from, each once, in the order of first use."""
+    return list(dict.fromkeys(version for call in calls for version in call.weight_versions))
 
 
 class Move(Grown):

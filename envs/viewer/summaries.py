@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envs.core.config.parts import POLICY
 from envs.core.game import Seat
-from envs.core.record import Record, Setup
+from envs.core.record import Record, Setup, weight_versions_of
 from proxy.calls import UNLABELLED_WEIGHTS
 
 _NO_REASON = {
@@ -88,7 +88,6 @@ def summarise(path: Path, record: Record, number: int = 0) -> Summary:
     model = _policy_name(setup, run)
     status = record.end.status if record.end else "unfinished"
     own = [outcome for seat, outcome in record.outcomes.items() if seat in setup.policy_seats]
-    versions = (name for call in record.policy_calls for name in call.weight_versions)
     return Summary(
         path=path,
         number=number,
@@ -98,7 +97,7 @@ def summarise(path: Path, record: Record, number: int = 0) -> Summary:
         lineup=setup.lineup,
         seats=setup.policy_seats,
         players={seat: model if player == POLICY else player for seat, player in record.players.items()},
-        weights=tuple(name for name in dict.fromkeys(versions) if name != UNLABELLED_WEIGHTS),
+        weights=tuple(name for name in weight_versions_of(record.policy_calls) if name != UNLABELLED_WEIGHTS),
         steps=len(record.steps),
         status=status,
         reason=(record.end and record.end.reason) or _NO_REASON.get(status, ""),

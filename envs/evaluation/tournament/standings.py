@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envs.core.game import Seat
-from envs.core.record import Record
+from envs.core.record import Record, weight_versions_of
 from envs.core.scoring import score_of_play, share_won
 from envs.evaluation.tournament.folder import TOURNAMENT_VERSION
 from envs.evaluation.tournament.tables import linked_to
@@ -41,7 +41,7 @@ class MatchResult:
             (record.end.reason or "void") if record.end and record.void else "",
             {seat: score_of_play(outcome) for seat, outcome in outcomes.items()},
             {seat: _measures(record, seat) for seat in outcomes},
-            {seat: _weight_versions(record, seat) for seat in outcomes},
+            {seat: weight_versions_of(call for call in record.calls if call.seat == seat) for seat in outcomes},
         )
 
 
@@ -91,10 +91,6 @@ def changed_weights(matches: Sequence[Seated]) -> dict[str, list[str]]:
         for seat, own in result.weight_versions.items():
             versions[seating[seat]] |= dict.fromkeys(own)
     return {name: list(own) for name, own in versions.items() if len(own) > 1}
-
-
-def _weight_versions(record: Record, seat: Seat) -> list[str]:
-    return list(dict.fromkeys(each for call in record.calls if call.seat == seat for each in call.weight_versions))
 
 
 def _measures(record: Record, seat: Seat) -> Measures:

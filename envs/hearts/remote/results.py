@@ -10,7 +10,7 @@ from typing import Any
 from envs.cli.tables import print_results, print_table
 from envs.core.config.schema import Config, EnvConfig
 from envs.core.disk import CannotWrite
-from envs.core.record import Record
+from envs.core.record import Record, weight_versions_of
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import Identity
 from envs.evaluation.samples import Sample, sample_of
@@ -54,7 +54,7 @@ class Results:
     def add(self, record: Record) -> None:
         if record.finished:
             add_model_conduct(self._conduct, record)
-            self._weight_versions |= dict.fromkeys(version for call in record.calls for version in call.weight_versions)
+            self._weight_versions |= dict.fromkeys(weight_versions_of(record.calls))
         if record.finished or record.void:
             self.samples.append(sample_of(record))
             self._append(self.samples[-1])

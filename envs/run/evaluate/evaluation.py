@@ -8,7 +8,7 @@ from typing import Any
 
 from envs.core.config.parts import POLICY
 from envs.core.config.schema import Config, EnvConfig
-from envs.core.record import Record, Setup
+from envs.core.record import Record, Setup, weight_versions_of
 from envs.evaluation.corrections import REVISION
 from envs.evaluation.folder import EvaluationFolder
 from envs.evaluation.identity import Identity, identity_of
@@ -37,9 +37,9 @@ class Evaluated:
         conduct, versions = Ratios(), []
         if record.finished:
             add_model_conduct(conduct, record)
-            versions = [version for call in record.policy_calls for version in call.weight_versions]
+            versions = weight_versions_of(record.policy_calls)
         filtered = sum(call.filtered for call in record.calls) + record.end.filtered
-        return cls(sample_of(record), conduct, list(dict.fromkeys(versions)), filtered)
+        return cls(sample_of(record), conduct, versions, filtered)
 
 
 def as_played(identity: Identity, models: ModelSet) -> Identity:

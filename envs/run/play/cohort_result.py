@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from envs.core.config.schema import EnvConfig
 from envs.core.game import Seat
-from envs.core.record import End, Record, Setup
+from envs.core.record import End, Record, Setup, weight_versions_of
 from envs.core.recorder import Recorder
 from envs.run.models.model_set import ModelSet
 from envs.training.metrics import Ratios, add_model_conduct, add_outcomes
@@ -108,7 +108,7 @@ def _measure(result: CohortResult[Item], records: Sequence[Record], env: EnvConf
         add_model_conduct(metrics, record)
         for prefix in prefixes:
             add_outcomes(metrics, record, prefix)
-    versions = {name for record in records for call in record.calls if call.tokens for name in call.weight_versions}
+    versions = weight_versions_of(call for record in records for call in record.calls if call.tokens)
     metrics.add(f"{prefixes[0]}/tie_rate", result.encoded.tied)
     metrics.add(f"{prefixes[0]}/rows_per_cohort", result.encoded.rows)
     metrics.add(f"{prefixes[0]}/weight_versions_per_cohort", len(versions), bool(versions))
