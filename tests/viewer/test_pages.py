@@ -343,10 +343,12 @@ def test_a_record_of_the_first_release_draws(name):
     assert steps[0]["caption"].startswith("Spring 1901") and steps[-1]["turn"] == "end"
 
 
-def test_the_index_names_the_weights_that_played_each_match():
+def test_the_index_and_a_match_s_page_name_the_weights_that_played():
     for number, versions in enumerate([["step-1"], ["step-1", "step-1", "step-2"], ["default"]]):
         match = Match(f"logs/m{number}.jsonl")
         for version in versions:
             match.add(call("S1901M").model_copy(update={"weight_versions": [version]}))
         match.add(call("S1901M", "ITALY").model_copy(update={"weight_versions": ["rival"]})).finish(FRANCE=-number)
     assert re.findall('"weights">(.*?)<', write().read_text()) == ["step-1", "step-1, step-2", ""]
+    in_headers = [re.findall('id="weights".*?>(.*?)<', page_of(f"m{number}").read_text()) for number in range(3)]
+    assert in_headers == [["step-1"], ["step-1 to step-2"], []]
