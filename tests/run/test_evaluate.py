@@ -13,6 +13,7 @@ from envs.cli.compare import compare_folders
 from envs.cli.evaluate import evaluate
 from envs.diplomacy.spec import SPEC
 from envs.evaluation.folder import EvaluationFolder
+from envs.run.train import training_run
 from envs.run.train.serve import serve
 from tests.support.fake_endpoint import MODEL
 from tests.support.runs import COMMAND, cli, groups, load, play, records, running, until, wandb_run, write_config
@@ -274,6 +275,14 @@ async def test_the_cap_holds_for_serve(fake, rollout, caplog):
         and rollout.queued() > 0
         and "void" not in {r.end.status for r in records()}
     )
+
+
+async def test_a_run_whose_money_is_spent_blames_the_cap(fake, monkeypatch):
+    causes = []
+    monkeypatch.setattr(training_run, "_CHORE_SECONDS", 0)
+    monkeypatch.setattr(training_run.Report, "update", lambda report, step, cause, *rest: causes.append(cause))
+    await play(fake().entry(**PRICED), total_steps=99, max_num_workers=1, max_cost=5)
+    assert causes[0] != "max_cost" == causes[-1]
 
 
 async def test_a_text_only_policy_begins_a_new_row_when_its_server_says_too_long(fake):

@@ -24,7 +24,7 @@ _WARNING_SECONDS = 60
 _CUT_OFF_ALARM = 0.2
 _DEFAULT_ALARM = 0.5
 _TIES_ALARM = 3
-BOTTLENECKS = ("endpoints", "gate", "cpu", "max_num_workers", "rollout_server")
+BOTTLENECKS = ("endpoints", "gate", "cpu", "max_num_workers", "max_cost", "rollout_server")
 
 
 def conduct_warnings(conduct: Ratios) -> dict[str, str]:

@@ -215,7 +215,9 @@ class TrainingRun:
     def _show(self, sink: Sink[Any]) -> None:
         """Work out what holds the run back, and update the report."""
         load, self._rows_queued = self.assembly.executor.load(), sink.rows_queued
-        if load.cpu_share > _BUSY_CPU:
+        if self.pools.budget.exhausted:
+            bottleneck = "max_cost"
+        elif load.cpu_share > _BUSY_CPU:
             bottleneck = "cpu"
         elif load.calls_waiting or load.silent or self._pause.is_on:
             bottleneck = "endpoints"
