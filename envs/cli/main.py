@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 
 from envs.cli.flags import add_config_flags, read_flags, refuse_unknown
 from envs.cli.signals import INTERRUPTED, run_until_signal
+from envs.core.config.names import EVERY_CHECKPOINT
 from envs.core.config.parts import POLICY
-from envs.core.config.schema import for_game
+from envs.core.config.schema import Config, EnvConfig, for_game
 from envs.core.config.source import ConfigSource
 from envs.core.shipped import config_path
 from envs.core.spec import GameSpec
@@ -129,15 +130,27 @@ def _run_on_files(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _refuse_a_missing_endpoint(spec: GameSpec[Any], config: Config[EnvConfig], command: str) -> None:
+    """This comes before the game's engine is prepared, since that may take minutes to install."""
+    from envs.run.models.checkpoints import checkpoints_among
+    from envs.run.models.model_set import endpoints_of
+
+    players = {
+        "tournament": config.env.entrants or (),
+        "checkpoints": config.env.checkpoints or (EVERY_CHECKPOINT,),
+        "play": config.env.opponent_models or (),
+    }.get(command, (POLICY,))
+    checkpoints_among(config, players, spec.bots)
+    endpoints_of(config, players)
+
+
 def _run(spec: GameSpec[Any], arguments: argparse.Namespace) -> int:
     defaults = PROCESS_DEFAULTS if arguments.command == "process" else {}
     path = None if arguments.config is None else config_path(spec.name, arguments.config)
     source = ConfigSource(spec, path, read_flags(arguments), defaults)
     loaded = source.load()
-    if arguments.command in ("serve", "process", "evaluate", "doctor"):
-        from envs.run.models.model_set import endpoints_of
-
-        endpoints_of(loaded.config, [POLICY])  # An engine may take minutes to install, so this is refused first.
+    if arguments.command not in (*spec.commands, "prompt"):
+        _refuse_a_missing_endpoint(spec, loaded.config, arguments.command)
     if arguments.command not in spec.commands or spec.commands[arguments.command].needs_engine:
         spec.prepare(for_game(loaded.config.env))
     if arguments.command in spec.commands:

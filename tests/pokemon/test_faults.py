@@ -150,11 +150,18 @@ def test_first_use_installs_once_and_says_so(monkeypatch, caplog):
     assert caplog.text.count("First use: installing") == 1
 
 
-@pytest.mark.parametrize("command", ["serve", "process", "evaluate", "doctor"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("serve", "process", "evaluate", "doctor", "checkpoints"),
+        *("tournament --env.entrants random,policy", "tournament --env.entrants random,step_5"),
+        "play --env.opponent_models policy",
+    ],
+)
 def test_a_missing_endpoint_is_named_before_anything_is_installed(command):
     environment = os.environ | {"TURNHALL_CACHE": "cache", "PATH": ""}
-    said = subprocess.run([sys.executable, "-m", "envs.pokemon", command], env=environment, capture_output=True).stderr
-    assert b"No endpoint is given for the policy" in said and not Path("cache").exists()
+    run = subprocess.run([sys.executable, "-m", "envs.pokemon", *command.split()], env=environment, capture_output=True)
+    assert b"Pass --openai.base_url URL" in run.stderr and not Path("cache").exists()
 
 
 def test_without_the_extra_the_fix_is_named(monkeypatch):

@@ -10,21 +10,23 @@ from proxy.errors import SetupError
 from proxy.routing.connect import checkpoints_on
 
 
+def checkpoints_among(config: Config[EnvConfig], names: Sequence[str], bots: Container[str]) -> list[str]:
+    """The names that stand for checkpoints of the policy. Raises SetupError if that has no endpoint to hold them."""
+    found = [name for name in names if not (name == POLICY or name in config.models or name in bots)]
+    if found and not config.openai:
+        raise SetupError(
+            f"{found[0]} is taken for a checkpoint of the policy, but that has no endpoint. "
+            "Pass --openai.base_url URL --openai.model_name NAME, or name bots and entries of `models`."
+        )
+    return found
+
+
 async def with_checkpoints(
     config: Config[EnvConfig], names: Sequence[str], bots: Container[str]
 ) -> tuple[Config[EnvConfig], list[str]]:
     """The names with step_N spelt out, and the config with an entry under `models` for each checkpoint among them."""
-
-    def is_checkpoint(name: str) -> bool:
-        return not (name == POLICY or name in config.models or name in bots)
-
-    if (first := next(filter(is_checkpoint, names), None)) and not config.openai:
-        raise SetupError(
-            f"{first} is taken for a checkpoint of the policy, but that has no endpoint. "
-            "Pass --openai.base_url URL --openai.model_name NAME, or name bots and entries of `models`."
-        )
     every = []
-    if EVERY_CHECKPOINT in names:
+    if EVERY_CHECKPOINT in checkpoints_among(config, names, bots):
         if not (every := await checkpoints_on(config.openai[0])):
             place = config.openai[0].weights_dir or config.openai[0].label
             raise SetupError(
@@ -40,7 +42,7 @@ async def with_checkpoints(
             )
             for entry in config.openai
         )
-        for name in filter(is_checkpoint, names)
+        for name in checkpoints_among(config, names, bots)
     }
     return config.model_copy(update={"models": config.models | entries}), names
 
