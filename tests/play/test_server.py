@@ -1,13 +1,18 @@
 """The command and its routes, with no browser."""
 
+import asyncio
 import json
 import re
 import signal
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from envs.diplomacy.spec import SPEC
+from envs.run.assembly import Assembly
+from envs.run.person.seating import new_setup
+from envs.run.person.sitting import Sitting
 from tests.play.commands import DIPLOMACY, FRANCE_HOLDS, KUHN, NO_ORDERS, QUIET, england_is, refusal_of
-from tests.support.runs import records
+from tests.support.runs import load, records
 from tests.support.servers import dead_url
 
 
@@ -103,12 +108,24 @@ def test_a_match_waits_for_a_model_that_is_down(play, fake):
     assert match.state_when(lambda state: state["question"]["turn"] != "F1901M" and not state["silent"])
 
 
+async def test_a_page_that_waits_hears_that_the_match_broke_off():
+    """In process, since on a busy machine `play` may have ended before a test can ask it."""
+
+    def failing_game(*arguments):
+        raise RuntimeError("no board")
+
+    spec, config = replace(SPEC, open=failing_game), load((), opponent_models=["hold"]).config
+    async with Assembly(spec, config) as assembly:
+        sitting = Sitting(assembly, new_setup(spec, config, "FRANCE", ""), Path("match.jsonl"), None)
+        before = sitting.state()
+        await asyncio.gather(sitting.changed_since(before["version"]), sitting.play())
+    assert (before["status"], sitting.state()["status"]) == ("waiting", "broken")
+
+
 def test_a_match_that_a_model_broke_off_goes_on_with_the_orders_that_were_sent(play, fake):
     model = fake("openai")
     match = play(DIPLOMACY, *england_is(model), "--env.endpoint_patience", 1, "--env.max_game_turns", 1)
     stopped_after_spring(model, match)
-    with suppress(OSError):  # On a busy machine `play` may have ended by now.
-        assert match.asked()["status"] == "broken"
     assert match.process.wait(60) == 1 and "run this again" in match.log
     match.stop()
     model.start()
