@@ -69,7 +69,7 @@ def _message(sent: Json, phase: str, time: int) -> Json:
         "recipient": recipient,
         "time_sent": time,
         "phase": phase,
-        "message": sent["text"],
+        "message": " ".join(filter(None, [sent["text"], sent.get("terms")])),
     }
 
 

@@ -3,11 +3,12 @@
 import json
 import random
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from envs import SetupError
-from envs.core.record import Record
+from envs.core.record import Record, read_record
 from envs.diplomacy.rules.board import CENTERS, POWERS
 from envs.diplomacy.rules.orders import Verb
 from envs.diplomacy.rules.position import Position
@@ -136,6 +137,12 @@ def test_press_becomes_the_messages_of_its_phase():
     ]
     assert [sent.message for sent in game.messages.values()] == ["Sorry."]
     assert is_valid(saved)
+
+
+def test_a_message_keeps_its_terms():
+    saved = exported(read_record(Path(__file__).parents[1] / "stored/v1/record-with-deals.jsonl"))
+    first = saved["phases"][0]["messages"][0]
+    assert first["message"] == "Let us keep the peace, and both look elsewhere. [OFFER PEACE 2]" and is_valid(saved)
 
 
 def test_a_solo_loads_again_with_its_winner():
