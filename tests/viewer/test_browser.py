@@ -378,6 +378,15 @@ def test_a_phone_scrolls_only_down_and_cuts_no_name(visit):
         assert name.evaluate("each => each.scrollWidth <= each.clientWidth && each.clientHeight < 30")
 
 
+def test_long_names_of_weights_fit_a_phone(visit):
+    versions = [f"qwen3-8b-diplomacy-grpo-with-press-step_{step}" for step in (100, 101)]
+    Match("m.jsonl").add(call("S1901M").model_copy(update={"weight_versions": versions})).finish(FRANCE=1)
+    page = visit("m.jsonl")
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator("#weights")).to_have_text(" to ".join(versions))
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 @pytest.mark.parametrize("width", [390, 1366])
 def test_a_chart_s_labels_stay_apart_with_press(visit, width):
     match = Match("m0.jsonl")
