@@ -76,7 +76,7 @@ def _with_unloaded(names: Sequence[str], earlier: Sequence[str]) -> list[str]:
 async def _still_held(config: Config[EnvConfig], names: list[str], asked: Sequence[str]) -> AsyncIterator[str]:
     """Each name in its turn. One that step_N stood for, and that is unloaded by then, is taken out of `names`."""
     for name in list(names):
-        if name in asked or name == BASE or name in await checkpoints_on(config.openai[0]):
+        if name in asked or name == BASE or name in await checkpoints_on(config.openai):
             yield name
         else:
             log.warning("%s was unloaded before its turn came, so it is passed over.", name)

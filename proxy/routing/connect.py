@@ -1,7 +1,7 @@
 """First contact with a model's endpoints."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
@@ -62,21 +62,27 @@ async def connect(name: str, replicas: list[Replica], *, need_all: bool = False)
     return replicas
 
 
-async def checkpoints_on(endpoint: Endpoint) -> list[str]:
-    """The names of the checkpoints that an endpoint can sample from, by step."""
-    names = weights_in(endpoint.weights_dir)
-    if endpoint.server_type != "local":
+async def checkpoints_on(replicas: Sequence[Endpoint]) -> list[str]:
+    """The names of the checkpoints that a model can sample from, by step. The first replica that answers tells."""
+    problems = []
+    for endpoint in replicas:
         try:
-            backend = await open_backend(endpoint)
-            try:
-                await backend.describe()
-            finally:
-                await backend.close()
+            steps = {name: step for name in await _weights_on(endpoint) if (step := step_of(name)) is not None}
+            return sorted(steps, key=lambda name: (steps[name], name))
         except (CallError, SetupError) as error:
-            raise SetupError(f"Cannot list the checkpoints on {endpoint.label}: {error}. Check that server.") from None
-        names = backend.adapters
-    steps = {name: step for name in names if (step := step_of(name)) is not None}
-    return sorted(steps, key=lambda name: (steps[name], name))
+            problems.append(f"{endpoint.label}: {error}")
+    raise SetupError(f"Cannot list the checkpoints on {problems[0]}. Check that server.")
+
+
+async def _weights_on(endpoint: Endpoint) -> Iterable[str]:
+    if endpoint.server_type == "local":
+        return weights_in(endpoint.weights_dir)
+    backend = await open_backend(endpoint)
+    try:
+        await backend.describe()
+    finally:
+        await backend.close()
+    return backend.adapters
 
 
 async def check_tokenizers(name: str, replicas: Sequence[Replica], template: ChatTemplate) -> None:

@@ -12,6 +12,7 @@ from envs.cli.evaluate import evaluate
 from envs.diplomacy.spec import SPEC
 from tests.run.test_evaluate import PRICED
 from tests.support.runs import load, records, wandb_run
+from tests.support.servers import dead_url
 
 
 async def curve(names, policy=(), **settings):
@@ -90,6 +91,14 @@ async def test_an_unloaded_adapter_keeps_its_place_whatever_was_listed_in_betwee
     await curve(["random"], server.entry())
     assert await curve(None, server.entry()) == first
     assert list(await curve(["step_N", "hold"], server.entry())) == ["base", "step_3", "step_20", "hold"]
+
+
+async def test_the_adapters_are_listed_by_any_replica_that_is_up(fake):
+    server = fake()
+    server.adapters, down = ["step_3"], server.entry() | {"base_url": dead_url()}
+    with pytest.raises(SetupError, match="Cannot list the checkpoints on"):
+        await curve(None, [down])
+    assert list(await curve(None, [down, server.entry()])) == ["base", "step_3"]
 
 
 async def test_an_adapter_that_is_unloaded_before_its_turn_stops_no_other(fake, caplog):

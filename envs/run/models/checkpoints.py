@@ -27,7 +27,7 @@ async def with_checkpoints(
     """The names with step_N spelt out, and the config with an entry under `models` for each checkpoint among them."""
     every = []
     if EVERY_CHECKPOINT in checkpoints_among(config, names, bots):
-        if not (every := await checkpoints_on(config.openai[0])):
+        if not (every := await checkpoints_on(config.openai)):
             place = config.openai[0].weights_dir or config.openai[0].label
             raise SetupError(
                 f"{place} holds no checkpoint named like step_100. Load the LoRA adapters under such names, "
