@@ -24,6 +24,9 @@ from proxy.errors import SetupError
 
 log = logging.getLogger(__name__)
 
+# How long the server outlasts a match that broke off, so that the page hears of it.
+_LAST_WORD_SECONDS = 0.5
+
 
 async def play(spec: GameSpec[Any], config: Config[EnvConfig], arguments: argparse.Namespace) -> int:
     env, folder, seats = config.env, config.env.game_logs_dir, spec.seats_in(config.env)
@@ -51,7 +54,7 @@ async def _play_out(sitting: Sitting, url: str) -> int:
     end = await sitting.play()
     if not sitting.is_over:
         log.warning("The match broke off: %s. Mend that, and run this again without --new to go on.", end.reason)
-        await asyncio.sleep(0.5)  # So that the page hears of it.
+        await asyncio.sleep(_LAST_WORD_SECONDS)
         return 1
     print(
         f"The match is over, and its record is {sitting.path}. Its replay is at {url}replay until Ctrl-C.", flush=True

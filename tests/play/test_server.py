@@ -4,15 +4,21 @@ import asyncio
 import json
 import re
 import signal
+from argparse import Namespace
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import aiohttp
+import pytest
+
+from envs.cli import play as command
+from envs.core.recorder import Recorder
+from envs.core.tasks import cancel_all
 from envs.diplomacy.spec import SPEC
-from envs.run.assembly import Assembly
-from envs.run.person.seating import new_setup
-from envs.run.person.sitting import Sitting
+from envs.run.person.seating import left_unfinished, new_setup
 from tests.play.commands import DIPLOMACY, FRANCE_HOLDS, KUHN, NO_ORDERS, QUIET, england_is, refusal_of
-from tests.support.runs import load, records
+from tests.support.runs import load, records, until
 from tests.support.servers import dead_url
 
 
@@ -108,18 +114,27 @@ def test_a_match_waits_for_a_model_that_is_down(play, fake):
     assert match.state_when(lambda state: state["question"]["turn"] != "F1901M" and not state["silent"])
 
 
-async def test_a_page_that_waits_hears_that_the_match_broke_off():
-    """In process, since on a busy machine `play` may have ended before a test can ask it."""
+async def test_the_page_hears_that_the_match_broke_off(monkeypatch, capsys):
+    """In process, so that `play` waits for the test however busy the machine is."""
+    may_fail = asyncio.Event()
 
-    def failing_game(*arguments):
+    @asynccontextmanager
+    async def failing_game(*arguments):
+        await may_fail.wait()
         raise RuntimeError("no board")
+        yield
 
-    spec, config = replace(SPEC, open=failing_game), load((), opponent_models=["hold"]).config
-    async with Assembly(spec, config) as assembly:
-        sitting = Sitting(assembly, new_setup(spec, config, "FRANCE", ""), Path("match.jsonl"), None)
-        before = sitting.state()
-        await asyncio.gather(sitting.changed_since(before["version"]), sitting.play())
-    assert (before["status"], sitting.state()["status"]) == ("waiting", "broken")
+    monkeypatch.setattr(command, "_LAST_WORD_SECONDS", 600)
+    flags, config = Namespace(seat=None, port=0, new=False, no_browser=True), load((), opponent_models=["hold"]).config
+    playing, printed = asyncio.create_task(command.play(replace(SPEC, open=failing_game), config, flags)), []
+    await until(lambda: printed.extend(re.findall(r"http://\S+", capsys.readouterr().out)) or printed)
+    async with aiohttp.ClientSession(printed[0]) as page:
+        before = await (await page.get("/state")).json()
+        may_fail.set()
+        after = await (await page.get("/state", params={"after": before["version"]})).json()
+    assert (before["status"], after["status"]) == ("waiting", "broken") and after["version"] != before["version"]
+    assert not playing.done()
+    await cancel_all([playing])
 
 
 def test_a_match_that_a_model_broke_off_goes_on_with_the_orders_that_were_sent(play, fake):
@@ -163,3 +178,20 @@ def test_ctrl_c_keeps_a_match_for_the_same_settings_and_a_finished_one_is_not_ta
     assert match.asked()["status"] == "over"
     match.stop()
     assert match.start().asked()["match_id"] != left
+
+
+@pytest.mark.parametrize("name", ["policy", "rival"])
+def test_a_match_is_taken_up_only_against_the_same_bot_or_model(name):
+    def seated(bot="model", **changes):
+        entry = {"base_url": "http://127.0.0.1:1/v1", "model_name": "a"} | changes
+        config = load(entry, models={"rival": entry}, policy=bot, opponent_models=[name]).config
+        return config.env, new_setup(SPEC, config, "FRANCE", "")
+
+    def goes_on(**changes):
+        return left_unfinished(SPEC, *seated(**changes), Path("logs")) is not None
+
+    setup = seated()[1]
+    Recorder(setup, Path("logs", f"{setup.match_id}.jsonl"))
+    assert goes_on() and goes_on(base_url="http://127.0.0.1:2/v1", max_reply_tokens=99)
+    assert not goes_on(model_name="b") and not goes_on(adapter="step_5")
+    assert goes_on(bot="hold") == (name == "rival")

@@ -14,6 +14,7 @@ from envs.core.seating import seat_players
 from envs.core.seeds import match_seed
 from envs.core.spec import GameSpec
 from envs.run.person.player import PERSON
+from proxy.endpoint import UNNAMED_MODEL
 from proxy.errors import SetupError
 
 _PREFIX = "play-"
@@ -50,13 +51,26 @@ def left_unfinished(spec: GameSpec[Any], env: EnvConfig, new: Setup, folder: Pat
 
     def terms(setup: Setup) -> object:
         rules = [setup.config.get("env", {}).get(name) for name in spec.own_settings]
-        return setup.game, setup.players, rules, _has_a_seed(env) and setup.seed
+        return setup.game, setup.players, _behind_the_names(setup), rules, _has_a_seed(env) and setup.seed
 
     for path in sorted(folder.glob(f"{_PREFIX}*.jsonl"), key=lambda path: path.stat().st_mtime, reverse=True):
         with suppress(SetupError):  # `replay` names a damaged one.
             if terms((record := read_record(path)).setup) == terms(new) and record.setup.match_id == path.stem:
                 return None if record.finished else record
     return None
+
+
+def _behind_the_names(setup: Setup) -> list[object]:
+    """Which bot or model each opponent is. Not its address or limits, which may be what broke the match off."""
+    config, found = setup.config, list[object]()
+    for name in setup.opponents:
+        if name == POLICY and config["env"]["policy"] != "model":
+            found.append(config["env"]["policy"])
+        elif entries := config["openai"] if name == POLICY else config["models"].get(name):
+            entry = entries[0]
+            model = entry["base_url"] if entry["model_name"] == UNNAMED_MODEL else entry["model_name"]
+            found.append((model, entry["adapter"], entry["weights_dir"]))
+    return found
 
 
 def _has_a_seed(env: EnvConfig) -> bool:
