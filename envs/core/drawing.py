@@ -46,3 +46,9 @@ class Drawing(Protocol):
 
     def series(self, frame: Frame) -> Mapping[str, Mapping[Seat, float]]:
         """By the title of each chart, every seat's value in this frame."""
+
+
+def listed(names: Sequence[str]) -> str:
+    """One name or more as a sentence has them: "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

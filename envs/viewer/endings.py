@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from envs.core.drawing import listed
 from envs.core.game import Seat
 from envs.core.record import End, Record, Setup
 from envs.viewer.summaries import Summary
@@ -45,5 +46,4 @@ def _notes(setup: Setup, end: End, *, is_won: bool) -> list[str]:
 
 
 def _named(seats: Sequence[Seat], match: Summary) -> str:
-    *others, last = (f"{seat} ({player})" if (player := match.players.get(seat)) else seat for seat in seats)
-    return f"{', '.join(others)} and {last}" if others else last
+    return listed([f"{seat} ({player})" if (player := match.players.get(seat)) else seat for seat in seats])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from envs.core.drawing import Deed
+from envs.core.drawing import Deed, listed
 from envs.diplomacy.rules.board import NAMES, POWERS, province_of
 from envs.diplomacy.rules.orders import Order, Unit, Verb
 from envs.diplomacy.rules.position import Position
@@ -55,7 +55,7 @@ def center_changes(before: Position, after: Position) -> list[str]:
             if (owner := before.owner(center)) != power
         ]
         if taken:
-            sentences.append(f"{power.title()} takes {_listed(taken)}")
+            sentences.append(f"{power.title()} takes {listed(taken)}")
     return sentences + [
         f"{power.title()} is out" for power in POWERS if before.centers[power] and not after.centers[power]
     ]
@@ -118,8 +118,4 @@ def _supports(helped: _Played, into: str | None, phase: Sequence[_Played]) -> in
 
 
 def _by(what: str, culprits: Sequence[_Played]) -> str:
-    return f"{what} by {_listed([*map(str, culprits)])}" if culprits else what
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"{what} by {listed([*map(str, culprits)])}" if culprits else what
