@@ -74,6 +74,16 @@ def render(template: str, **variables: object) -> str:
     return _environment().get_template(template).render(variables)
 
 
+@cache
+def template_text(name: str) -> str:
+    return (_TEMPLATES / name).read_text(encoding="utf-8")
+
+
+def script_hash(script: str) -> str:
+    """The digest by which a Content-Security-Policy allows this script."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
 @dataclass(frozen=True)
 class _Site:
     """What the pages that are written together share."""
@@ -172,10 +182,7 @@ def _turns(cohort: Sequence[Summary]) -> dict[Path, list[Turn]]:
 
 @cache
 def _environment() -> Environment:
-    def source(name: str) -> Markup:
-        return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
-
-    script = Markup("").join(map(source, _SCRIPTS))
+    script = Markup("".join(map(template_text, _SCRIPTS)))
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -183,6 +190,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(source=cache(source), script=script, script_hash=digest)
+    environment.globals.update(
+        source=lambda name: Markup(template_text(name)), script=script, script_hash=script_hash(script)
+    )
     return environment

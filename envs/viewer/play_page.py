@@ -1,16 +1,12 @@
 """The page on which a person plays. It holds nothing of a match: its script asks the server for that."""
 
-import base64
-import hashlib
-from pathlib import Path
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from envs.core.controls import Controls
-from envs.viewer.pages import render
+from envs.viewer.pages import render, script_hash, template_text
 
-_TEMPLATES = Path(__file__).with_name("templates")
 _POLICY = (
     "default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -25,13 +21,9 @@ class PlayPage(NamedTuple):
 
 
 def play_page(game: str, controls: Controls | None) -> PlayPage:
-    panel = controls.script() if controls else _source("play_text.js")
+    panel = controls.script() if controls else template_text("play_text.js")
     # In blocks of their own, so that no name in one clashes with a name in another.
-    code = f"{_source('dom.js')}{{\n{_source('play.js')}{{\n{panel}\n}}}}"
+    code = f"{template_text('dom.js')}{{\n{template_text('play.js')}{{\n{panel}\n}}}}"
     shared = controls.shared_markup() if controls else ""
     html = render("play.html", game=game, code=Markup(code), shared=Markup(shared))
-    return PlayPage(html, _POLICY.format(digest=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()))
-
-
-def _source(name: str) -> str:
-    return (_TEMPLATES / name).read_text(encoding="utf-8")
+    return PlayPage(html, _POLICY.format(digest=script_hash(code)))
